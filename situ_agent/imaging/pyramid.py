@@ -1,0 +1,43 @@
+"""One decoded photo at full, half, quarter... size, so that a view costs about its own pixels."""
+
+import math
+import threading
+
+from PIL import Image
+
+from situ_agent.imaging.box import Box, Size
+from situ_agent.imaging.photo import Photo
+
+# Above this a bicubic pass costs more than decoding did, and Hamming is as sharp when shrinking.
+_LARGE_VIEW_PIXELS = 2_000_000
+
+
+def decoded_bytes(size: Size) -> int:
+    """Pillow keeps four bytes a pixel, and the smaller levels add a third."""
+    return math.prod(size) * 16 // 3
+
+
+class Pyramid:
+    def __init__(self, photo: Photo) -> None:
+        self.nbytes = decoded_bytes(photo.size)
+        self._photo: Photo | None = photo
+        self._levels: list[Image.Image] = []
+        self._lock = threading.Lock()
+
+    def level(self, halvings: int) -> Image.Image:
+        with self._lock:
+            if self._photo is not None:
+                self._levels.append(self._photo.decode())
+                self._photo = None
+            while len(self._levels) <= halvings:
+                self._levels.append(self._levels[-1].reduce(2))
+            return self._levels[halvings]
+
+    def cut(self, region: Box, size: Size) -> Image.Image:
+        """A new image of `region` at `size`, from the smallest level that has the detail."""
+        shrink = min(region.width / size[0], region.height / size[1])
+        halvings = max(0, math.floor(math.log2(shrink)))
+        x1, y1, x2, y2 = (edge / 2**halvings for edge in region)
+        is_large = shrink > 1 and math.prod(size) > _LARGE_VIEW_PIXELS
+        resample = Image.Resampling.HAMMING if is_large else Image.Resampling.BICUBIC
+        return self.level(halvings).resize(size, resample, box=(x1, y1, x2, y2))

@@ -1,0 +1,130 @@
+"""What each family of models can do, as data. A new family is one row of `FAMILIES`."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from situ_agent.errors import InputError
+from situ_agent.imaging import Detail, Size, View
+
+_QWEN_TOKEN = 28 * 28
+_MAX_ASPECT = 190
+"""Qwen's preprocessing refuses an aspect ratio over 200."""
+
+_VIEW_PIXELS: Mapping[Detail, int] = {
+    "overview": 4000 * _QWEN_TOKEN,
+    "medium": 1800 * _QWEN_TOKEN,
+    "close": 784 * _QWEN_TOKEN,
+    "probe": 576 * _QWEN_TOKEN,
+}
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    pattern: str = ""
+    """Matched against the model's lower-cased name."""
+    boxes: Literal["pixels", "thousandths", "thousandths_y_first"] | None = None
+    """How it writes boxes. None: it is never asked for any, and locates by probes."""
+    patch: int = 28
+    """Pixels along the side of one image token."""
+    tile: int | None = None
+    """Set where the model cuts images into square tiles of this side."""
+    max_pixels: int = 4096 * _QWEN_TOKEN
+    least_pixels: int = 448 * 448
+    """A smaller crop is scaled up to this."""
+    view_pixels: Mapping[Detail, int] = field(default_factory=lambda: _VIEW_PIXELS, hash=False)
+    overview_helps: bool = False
+    """Whether a close view is answered better with the whole image beside it."""
+    answer_prefix: str = ""
+    """What the model says before an option's letter; supplying it saves those tokens."""
+    thinks: bool = False
+    """Whether its chat template takes `enable_thinking`."""
+
+    def pixel_limit(self, detail: Detail) -> int:
+        return min(self.view_pixels.get(detail, self.max_pixels), self.max_pixels)
+
+    def size_for(self, view: View, limit: int) -> Size:
+        """The size to send: at most `limit` pixels, and one that the server will leave alone."""
+        width, height = view.size
+        if self.tile:
+            # Tiles are square, so the long side alone sets the cost.
+            side = min(max(max(width, height) * view.zoom, self.tile), math.isqrt(limit))
+            scale = side / max(width, height)
+            return max(1, round(width * scale)), max(1, round(height * scale))
+        wanted = min(view.area * view.zoom**2, math.prod(view.image_size))
+        if not view.is_whole:
+            wanted = max(wanted, self.least_pixels)
+        scale = math.sqrt(wanted / view.area)
+        return self.snap((width * scale, height * scale), limit)
+
+    def snap(self, size: tuple[float, float], limit: int) -> Size:
+        """Whole patches within `limit` pixels, by the rule of Qwen's own preprocessing."""
+        patches = [side / self.patch for side in size]
+        most = max(limit // self.patch**2, 4)
+        counts = [round(side) for side in patches]
+        if math.prod(counts) > most:
+            counts = [math.floor(side / math.sqrt(math.prod(size) / limit) / self.patch) for side in size]
+        elif math.prod(counts) < 4:
+            counts = [math.ceil(side * math.sqrt(4 / math.prod(patches))) for side in patches]
+        short = max(min(counts), 1)
+        longest = min(short * _MAX_ASPECT, most // short)
+        columns, rows = (min(max(count, 1), longest) for count in counts)
+        return columns * self.patch, rows * self.patch
+
+    def image_tokens(self, size: Size) -> int:
+        """Exact for Qwen and SmolVLM, an estimate for the others."""
+        if not self.tile:
+            return math.prod(math.ceil(side / self.patch) for side in size)
+        if max(size) <= self.tile:
+            return math.ceil(max(size) / self.patch) ** 2
+        across = math.ceil(max(size) / self.tile)
+        tiles = across * math.ceil(across * min(size) / max(size)) + 1
+        return tiles * (self.tile // self.patch) ** 2
+
+    def to_pixels(self, numbers: Sequence[float], frame: Size) -> tuple[float, float, float, float]:
+        """A box as the model wrote it, in pixels of the `frame` that it saw."""
+        x1, y1, x2, y2 = numbers
+        if self.boxes == "thousandths_y_first":
+            x1, y1, x2, y2 = y1, x1, y2, x2
+        across, down = (1.0, 1.0) if self.boxes == "pixels" else (side / 1000 for side in frame)
+        return x1 * across, y1 * down, x2 * across, y2 * down
+
+
+_ONE_TILE: Mapping[Detail, int] = dict.fromkeys(("large", "overview", "medium", "close", "probe"), 512**2)
+_QWEN_MAX = 16384 * _QWEN_TOKEN
+
+# fmt: off
+FAMILIES = {family.name: family for family in (
+    Family("qwen2.5-vl", r"qwen2[._-]?5[._-]?vl", "pixels", max_pixels=_QWEN_MAX, overview_helps=True),
+    Family("qwen2-vl", r"qwen2[._-]?vl", "thousandths", max_pixels=_QWEN_MAX, overview_helps=True),
+    Family("qwen3-vl", r"qwen[3-9]([._]\d+)?[._-]?vl|qwen3[._][5-9]|qwen[4-9](?!\d*b)", "thousandths",
+           patch=32, max_pixels=16384 * 32 * 32, overview_helps=True, thinks=True),
+    Family("internvl", r"internvl", "thousandths", max_pixels=12 * 448 * 448),
+    Family("glm-v", r"glm[._-]?(4[._]\d+|[5-9]([._]\d+)?)v", "thousandths",
+           max_pixels=6144 * _QWEN_TOKEN, thinks=True),
+    Family("gemma", r"(?<!pali)gemma|gemini", "thousandths_y_first", max_pixels=1536 * 1536),
+    Family("smolvlm", r"smolvlm", patch=64, tile=512, max_pixels=2048 * 2048, view_pixels=_ONE_TILE,
+           answer_prefix="Answer:"),
+    Family("unknown"),
+)}
+# fmt: on
+
+
+def family_named(family: str | Family) -> Family:
+    if isinstance(family, Family):
+        return family
+    if family.lower() not in FAMILIES:
+        raise InputError(f"Unknown model family {family!r}. Choose from: {', '.join(FAMILIES)}.")
+    return FAMILIES[family.lower()]
+
+
+def detect_family(model_name: str) -> Family:
+    """The last part of a name or path that names a family decides; an unknown model is never guessed."""
+    for part in reversed(re.split(r"[/\\]", model_name.lower())):
+        for family in FAMILIES.values():
+            if family.pattern and re.search(family.pattern, part):
+                return family
+    return FAMILIES["unknown"]

@@ -1,0 +1,70 @@
+"""The request and reply that every model speaks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from situ_agent.imaging import Size
+
+TOP_LOGPROBS = 6
+"""One more than entropy uses: vLLM lets a sampled token from outside the top k push rank k out."""
+
+
+class Picture(NamedTuple):
+    jpeg: bytes
+    size: Size
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: str
+    pictures: tuple[Picture, ...] = ()
+    """The last one is the view in question; any before it are context and may be dropped."""
+    turns: tuple[tuple[str, str], ...] = ()
+    """Earlier user and assistant texts, in pairs."""
+    prefix: str = ""
+    """The start of the assistant's reply. A server that cannot continue one goes without."""
+    max_tokens: int = 256
+    samples: int = 1
+    """Sample i uses seed i."""
+    temperature: float = 0.0
+    logprobs: bool = True
+    session: str = ""
+    """Equal for all requests about one image, so that a router keeps them on one replica."""
+
+    def chat(self, picture_block: Callable[[Picture], dict[str, Any]]) -> list[dict[str, Any]]:
+        """Chat messages, without the prefix. Pictures come before text, so that prefix caches hit."""
+        spoken = [
+            (role, [], text) for turn in self.turns for role, text in zip(("user", "assistant"), turn, strict=True)
+        ]
+        spoken.append(("user", [picture_block(picture) for picture in self.pictures], self.prompt))
+        return [
+            {"role": role, "content": [*blocks, {"type": "text", "text": text}]}
+            for role, blocks, text in spoken
+        ]
+
+
+class Position(NamedTuple):
+    """One generated token, with its rivals as the model gave them: in any order, maybe none."""
+
+    token: str
+    logprob: float
+    top: tuple[tuple[str, float], ...]
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    positions: tuple[Position, ...] = ()
+    """Every generated token, reasoning and end token included."""
+    cut_off: bool = False
+
+
+@dataclass(frozen=True)
+class Reply:
+    completions: tuple[Completion, ...]
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    requests: int = 1
+    frame: Size | None = None
+    """The size at which the model saw the last picture, after any resizing by its server."""

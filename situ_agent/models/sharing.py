@@ -1,0 +1,40 @@
+"""Equal calls made once."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Any, Generic, TypeVar
+
+from cachetools import LRUCache
+
+T = TypeVar("T")
+
+
+class SharedCalls(Generic[T]):
+    """Callers with one key share one task. It is cancelled when the last of them leaves.
+
+    Results are kept for later callers; failures are not.
+    """
+
+    def __init__(self, keep: int) -> None:
+        self._results: LRUCache[Hashable, T] = LRUCache(keep)
+        self._running: dict[Hashable, asyncio.Task[T]] = {}
+        self._callers: Counter[Hashable] = Counter()
+
+    async def get(self, key: Hashable, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        if key in self._results:
+            return self._results[key]
+        if key not in self._running:
+            self._running[key] = asyncio.create_task(call())
+        self._callers[key] += 1
+        try:
+            result = self._results[key] = await asyncio.shield(self._running[key])
+            return result
+        finally:
+            self._callers[key] -= 1
+            if not self._callers[key]:
+                del self._callers[key]
+                self._running.pop(key).cancel()
+
+    def forget(self, key: Hashable) -> None:
+        self._results.pop(key, None)

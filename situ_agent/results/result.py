@@ -1,0 +1,88 @@
+"""The result of a question and the candidates behind it."""
+
+from typing import Self
+
+from pydantic import BaseModel, Field, PrivateAttr
+
+from situ_agent.errors import Status
+from situ_agent.imaging import Box, Photo, Size, View
+
+
+class Token(BaseModel):
+    text: str
+    logprob: float
+    entropy: float
+    """Shannon entropy of the five likeliest tokens at this position, in nats."""
+    filler: bool = False
+    """True for "Answer:", punctuation and words that only echo the question."""
+
+
+class Sample(BaseModel):
+    """One usable reply to one view, without its reasoning and its end token."""
+
+    answer: str
+    choice: str | None = None
+    uncertainty: float
+    tokens: list[Token]
+
+
+class Candidate(BaseModel):
+    """One view's answer, or the reason that a path has none. A path may yield several."""
+
+    path: str
+    status: Status
+    answer: str | None = None
+    choice: str | None = None
+    uncertainty: float | None = None
+    support: float | None = None
+    """From 0 to 1: how well the view is known to show what the question needs."""
+    rank: int | None = None
+    """1 for the selected candidate; None where there is no answer."""
+    boxes: list[Box] = []
+    """What the path located."""
+    error: str | None = None
+    view: View | None = None
+    samples: list[Sample] = Field(default=[], repr=False)
+    """The first is the one that the candidate reports."""
+
+    def led_by(self, sample: Sample) -> Self:
+        """The same candidate, reporting another of its samples."""
+        others = [other for other in self.samples if other is not sample]
+        reported = sample.model_dump(include={"answer", "choice", "uncertainty"})
+        return self.model_copy(update={**reported, "samples": [sample, *others]})
+
+
+class Usage(BaseModel):
+    requests: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    image_tokens: int = 0
+    """Each distinct image counted once: what a server with a prefix cache has to encode."""
+    seconds: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in self})
+
+
+class Result(BaseModel):
+    answer: str
+    choice: str | None = None
+    uncertainty: float
+    confidence: float
+    """From 0 to 1; higher answers are right more often."""
+    path: str
+    evidence: list[Box] = []
+    image_size: Size
+    notes: list[str] = []
+    """What the reader should know, such as that only the first of several frames was used."""
+    candidates: list[Candidate] = Field(default=[], repr=False)
+    usage: Usage = Field(default_factory=Usage)
+
+    # Kept out of the JSON, which goes into checkpoints and traces; `ask` sets them for the report.
+    _photo: Photo | None = PrivateAttr(default=None)
+    _question: str = PrivateAttr(default="")
+
+    def about(self, photo: Photo, question: str) -> Self:
+        """Attach the image and question, so that the result can show its views."""
+        self._photo, self._question = photo, question
+        return self
