@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from situ_agent.actions import Scene as Scene
     from situ_agent.actions import Verdict as Verdict
     from situ_agent.actions import action as action
+    from situ_agent.agents import shrink_images as shrink_images
     from situ_agent.errors import NotFound as NotFound
     from situ_agent.errors import SituError as SituError
     from situ_agent.imaging import Box as Box
@@ -32,6 +33,7 @@ _HOMES = {
     "View": "imaging",
     "VisionModel": "models",
     "action": "actions",
+    "shrink_images": "agents",
 }
 __all__ = list(_HOMES)
 

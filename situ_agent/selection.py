@@ -1,13 +1,13 @@
 """Token entropy and the selectors: pure functions."""
 
 import math
-import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from random import Random
 from statistics import fmean
 
 from situ_agent.errors import InputError
-from situ_agent.results import Candidate, Token
+from situ_agent.results import Candidate, Sample, Token
 
 Selector = Callable[[Sequence[Candidate]], Candidate]
 """Picks one of the answered candidates, which come in the order of the preset's paths."""
@@ -24,7 +24,7 @@ def token_entropy(logprobs: Iterable[float]) -> float:
     Where fewer than five came, the probability that they leave over is spread evenly on the missing
     ones, so a short or empty list never looks certain by accident.
     """
-    given = [value for value in logprobs if not math.isnan(value) and value != math.inf]
+    given = [value for value in logprobs if MASKED_LOGPROB < value < math.inf]
     chances = [math.exp(min(value, 0.0)) for value in sorted(given, reverse=True)[:TOP_K]]
     if missing := TOP_K - len(chances):
         chances += [max(1 - sum(chances), 0.0) / missing] * missing
@@ -32,6 +32,15 @@ def token_entropy(logprobs: Iterable[float]) -> float:
     if not total:
         return UNKNOWN_ENTROPY
     return abs(sum(chance / total * math.log(chance / total) for chance in chances if chance))
+
+
+def distribution_sample(chances: Mapping[str, float]) -> Sample:
+    """The likeliest answer as one token, for a path that works its answer out without the model."""
+    total = sum(chances.values())
+    logprobs = {answer: math.log(chance / total) for answer, chance in chances.items() if chance > 0}
+    answer = max(logprobs, key=logprobs.__getitem__)
+    token = Token(text=answer, logprob=logprobs[answer], entropy=token_entropy(logprobs.values()))
+    return Sample(answer=answer, uncertainty=token.entropy, tokens=[token])
 
 
 def mean_entropy(tokens: Sequence[Token]) -> float:
@@ -69,7 +78,9 @@ def answer_key(answer: str | None) -> str:
 
 def _lowest(measure: Callable[[Sequence[Token]], float]) -> Selector:
     def select(candidates: Sequence[Candidate]) -> Candidate:
-        return min(candidates, key=lambda c: (measure(c.samples[0].tokens), log_perplexity(c.samples[0].tokens)))
+        return min(
+            candidates, key=lambda c: (measure(c.samples[0].tokens), log_perplexity(c.samples[0].tokens))
+        )
 
     return select
 
@@ -91,11 +102,11 @@ def by_majority(candidates: Sequence[Candidate]) -> Candidate:
 def at_random(seed: int = 0) -> Selector:
     """A draw that depends on the seed and the candidates alone, not on what was asked before."""
 
-    def select(candidates: Sequence[Candidate]) -> Candidate:
-        drawn_for = [(c.path, c.answer, c.uncertainty) for c in candidates]
-        return random.Random(f"{seed}{drawn_for}").choice(candidates)
+    def random(candidates: Sequence[Candidate]) -> Candidate:
+        drawn_for = [(c.path, c.answer, c.uncertainty, c.view and c.view.image) for c in candidates]
+        return Random(f"{seed}{drawn_for}").choice(candidates)
 
-    return select
+    return random
 
 
 def by_evidence(candidates: Sequence[Candidate]) -> Candidate:
@@ -119,6 +130,11 @@ def selector_named(selector: str | Selector, seed: int = 0) -> Selector:
     if selector not in SELECTORS:
         raise InputError(f"Unknown selector {selector!r}. Choose from: {', '.join(SELECTORS)}.")
     return at_random(seed) if selector == "random" else SELECTORS[selector]
+
+
+def selector_name(selector: Selector) -> str:
+    built_in = (name for name, each in SELECTORS.items() if each is selector)
+    return next(built_in, None) or getattr(selector, "__name__", type(selector).__name__)
 
 
 def confidence(winner: Candidate, candidates: Sequence[Candidate]) -> float:

@@ -26,7 +26,7 @@ def data_url(jpeg: bytes) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
 
-def _to_jpeg(image: Image.Image, quality: int, subsampling: str) -> bytes:
+def to_jpeg(image: Image.Image, quality: int, subsampling: str) -> bytes:
     buffer = io.BytesIO()
     # Pillow would copy a comment from the source file unless told otherwise.
     image.save(buffer, "JPEG", quality=quality, subsampling=subsampling, comment=b"")
@@ -49,12 +49,12 @@ class Renderer:
     @cachedmethod(lambda _: _encoded, key=lambda _, view, size: (view.pixel_key, size), lock=lambda _: _lock)
     def jpeg(self, view: View, size: Size) -> bytes:
         """The bytes that a model is sent. Full chroma keeps the colour of a 10 px object."""
-        return _to_jpeg(self.image(view, size), 90, "4:4:4")
+        return to_jpeg(self.image(view, size), 90, "4:4:4")
 
     def thumbnail(self, view: View, long_side: int, quality: int = 70) -> bytes:
         scale = min(long_side / max(view.size), 2.0)
         width, height = (max(1, round(side * scale)) for side in view.size)
-        return _to_jpeg(self.image(view, (width, height)), quality, "4:2:0")
+        return to_jpeg(self.image(view, (width, height)), quality, "4:2:0")
 
     def image(self, view: View, size: Size) -> Image.Image:
         canvas = self._lay_out(view, size)

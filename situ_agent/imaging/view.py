@@ -10,7 +10,7 @@ from situ_agent.errors import NotFound
 from situ_agent.imaging.box import Box, Size
 from situ_agent.imaging.filters import Filter, register_filter
 
-Detail = Literal["full", "large", "overview", "medium", "close", "probe"]
+Detail = Literal["full", "large", "overview", "medium", "close", "probe", "refine"]
 
 
 class _Axis:

@@ -26,6 +26,7 @@ class VisionModel(ABC):
 
     default_timeout = 120.0
     """Seconds for a question that names no timeout."""
+    is_embedded = False
 
     def __init__(
         self, name: str | None, family: str | Family | None, max_in_flight: int, max_questions: int
@@ -34,8 +35,8 @@ class VisionModel(ABC):
             raise InputError("max_in_flight must be at least 1.")
         self.name = name or ""
         self.max_in_flight = max_in_flight
-        self._family_is_chosen = family is not None
-        self.family = FAMILIES["unknown"] if family is None else family_named(family)
+        self.chosen_family = None if family is None else family_named(family).name
+        self.family = family_named(family or "unknown")
         """Final once `ready` returns, except that `max_pixels` falls when a server proves to take less."""
         self.slots = asyncio.Semaphore(max_in_flight)
         self.admission = Admission(max_questions)
@@ -54,7 +55,9 @@ class VisionModel(ABC):
         """A model on vLLM or another OpenAI-compatible server. Its name comes from the server if not given."""
         from situ_agent.models.served import ServedModel
 
-        return ServedModel.at(base_url, model, api_key or os.environ.get("SITU_API_KEY"), family, max_in_flight)
+        return ServedModel.at(
+            base_url, model, api_key or os.environ.get("SITU_API_KEY"), family, max_in_flight
+        )
 
     @staticmethod
     def from_chat_model(
@@ -71,11 +74,12 @@ class VisionModel(ABC):
         *,
         family: str | Family | None = None,
         device: str | None = None,
+        exact: bool = False,
     ) -> "VisionModel":
-        """A transformers model in this process, by hub name or folder."""
+        """A transformers model in this process, by hub name or folder. `exact` turns off lossy speed-ups."""
         from situ_agent.models.embedded import EmbeddedModel
 
-        return EmbeddedModel(os.fspath(model), family, device)
+        return EmbeddedModel(os.fspath(model), family, device, exact)
 
     @staticmethod
     def from_environment(
@@ -103,10 +107,14 @@ class VisionModel(ABC):
 
     def _recognise(self, *names: str) -> None:
         """Take the family from the first of `names` that has one, unless the user chose it."""
-        if not self._family_is_chosen:
+        if not self.chosen_family:
             known = (family for family in map(detect_family, names) if family.pattern)
             self.family = next(known, FAMILIES["unknown"])
 
 
 class Refit(ModelError):
-    """The pictures were too large. `family.max_pixels` has been lowered: render them again."""
+    """The request is too long for the server. It may fit with a picture of at most `pixels`."""
+
+    def __init__(self, message: str, pixels: int) -> None:
+        super().__init__(message)
+        self.pixels = pixels

@@ -18,6 +18,7 @@ _VIEW_PIXELS: Mapping[Detail, int] = {
     "medium": 1800 * _QWEN_TOKEN,
     "close": 784 * _QWEN_TOKEN,
     "probe": 576 * _QWEN_TOKEN,
+    "refine": 256 * _QWEN_TOKEN,
 }
 
 
@@ -79,7 +80,7 @@ class Family:
         if not self.tile:
             return math.prod(math.ceil(side / self.patch) for side in size)
         if max(size) <= self.tile:
-            return math.ceil(max(size) / self.patch) ** 2
+            return (self.tile // self.patch) ** 2
         across = math.ceil(max(size) / self.tile)
         tiles = across * math.ceil(across * min(size) / max(size)) + 1
         return tiles * (self.tile // self.patch) ** 2
@@ -93,7 +94,9 @@ class Family:
         return x1 * across, y1 * down, x2 * across, y2 * down
 
 
-_ONE_TILE: Mapping[Detail, int] = dict.fromkeys(("large", "overview", "medium", "close", "probe"), 512**2)
+_ONE_TILE: Mapping[Detail, int] = dict.fromkeys(
+    ("large", "overview", "medium", "close", "probe", "refine"), 512**2
+)
 _QWEN_MAX = 16384 * _QWEN_TOKEN
 
 # fmt: off

@@ -1,18 +1,30 @@
 """The request and reply that every model speaks."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from situ_agent.imaging import Size
+from situ_agent.imaging import Size, data_url
 
 TOP_LOGPROBS = 6
 """One more than entropy uses: vLLM lets a sampled token from outside the top k push rank k out."""
+
+_SPECIAL_TOKEN_START = re.compile(r"<(?=[|｜]|[^\s<>]{1,40}>)|\[(?=/?(?:[gs]?MASK|INST|IMG)\w{0,8}\])")
+
+
+def as_plain_text(text: str) -> str:
+    """Break anything shaped like a special token with a zero-width space, so that it stays text."""
+    return _SPECIAL_TOKEN_START.sub("\\g<0>\u200b", text)
 
 
 class Picture(NamedTuple):
     jpeg: bytes
     size: Size
+
+
+def image_block(picture: Picture) -> dict[str, Any]:
+    return {"type": "image_url", "image_url": {"url": data_url(picture.jpeg)}}
 
 
 @dataclass(frozen=True)
@@ -29,17 +41,20 @@ class Request:
     """Sample i uses seed i."""
     temperature: float = 0.0
     logprobs: bool = True
+    top_logprobs: int = TOP_LOGPROBS
     session: str = ""
     """Equal for all requests about one image, so that a router keeps them on one replica."""
 
     def chat(self, picture_block: Callable[[Picture], dict[str, Any]]) -> list[dict[str, Any]]:
         """Chat messages, without the prefix. Pictures come before text, so that prefix caches hit."""
         spoken = [
-            (role, [], text) for turn in self.turns for role, text in zip(("user", "assistant"), turn, strict=True)
+            (role, [], text)
+            for turn in self.turns
+            for role, text in zip(("user", "assistant"), turn, strict=True)
         ]
         spoken.append(("user", [picture_block(picture) for picture in self.pictures], self.prompt))
         return [
-            {"role": role, "content": [*blocks, {"type": "text", "text": text}]}
+            {"role": role, "content": [*blocks, {"type": "text", "text": as_plain_text(text)}]}
             for role, blocks, text in spoken
         ]
 

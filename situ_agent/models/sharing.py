@@ -28,7 +28,9 @@ class SharedCalls(Generic[T]):
             self._running[key] = asyncio.create_task(call())
         self._callers[key] += 1
         try:
-            result = self._results[key] = await asyncio.shield(self._running[key])
+            result = await asyncio.shield(self._running[key])
+            if self._results.maxsize:
+                self._results[key] = result
             return result
         finally:
             self._callers[key] -= 1

@@ -1,11 +1,12 @@
 """The result of a question and the candidates behind it."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, PrivateAttr
 
 from situ_agent.errors import Status
-from situ_agent.imaging import Box, Photo, Size, View
+from situ_agent.imaging import Box, ImageInput, Photo, Size, View
+from situ_agent.results.report import result_html
 
 
 class Token(BaseModel):
@@ -41,6 +42,10 @@ class Candidate(BaseModel):
     boxes: list[Box] = []
     """What the path located."""
     error: str | None = None
+    retryable: bool = False
+    """True where the server was down or overloaded, so asking again may help."""
+    image_tokens: int = 0
+    """The distinct image tokens that its path had used, shared ones included."""
     view: View | None = None
     samples: list[Sample] = Field(default=[], repr=False)
     """The first is the one that the candidate reports."""
@@ -82,7 +87,23 @@ class Result(BaseModel):
     _photo: Photo | None = PrivateAttr(default=None)
     _question: str = PrivateAttr(default="")
 
-    def about(self, photo: Photo, question: str) -> Self:
+    def about(self, image: ImageInput, question: str) -> Self:
         """Attach the image and question, so that the result can show its views."""
-        self._photo, self._question = photo, question
+        self._photo, self._question = Photo.open(image), question
         return self
+
+    def to_html(self) -> str:
+        """One self-contained page. It has pictures if the result came from `ask`, or after `about`."""
+        return result_html(self, self._photo, self._question, "result.html")
+
+    def _repr_html_(self) -> str:
+        return result_html(self, self._photo, self._question, "notebook.html")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Result) and self.__dict__ == other.__dict__
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """A pickle leaves the image behind, as the JSON does."""
+        return super().__getstate__() | {
+            "__pydantic_private__": {"_photo": None, "_question": self._question}
+        }

@@ -1,0 +1,5 @@
+"""{"image": a data URL, "question", "options"} in, {"result"} out."""
+
+from graphs.shared import situ
+
+graph = situ.graph

@@ -1,0 +1,165 @@
+"""The step that ends a path: ask the question of a view, and keep the replies that are proper answers."""
+
+import math
+import re
+from contextlib import suppress
+from dataclasses import replace
+from string import ascii_uppercase as LETTERS
+
+from situ_agent.actions.caller import Shot
+from situ_agent.actions.question import Question
+from situ_agent.actions.scene import Scene
+from situ_agent.errors import NotFound, Unusable
+from situ_agent.imaging import View
+from situ_agent.models import Completion, Position, Request, answers
+from situ_agent.prompting import prompt
+from situ_agent.results import Sample, Token
+from situ_agent.selection import MASKED_LOGPROB, answer_entropy, log_perplexity, mean_entropy, token_entropy
+
+# A reply that is cut off without looping is asked for again with the next allowance.
+_ALLOWANCES = (128, 1024, 4096)
+_FILLER_WORDS = "answer a an the is are was it its s this that there of in on says reads image picture photo appears be to"
+_WORD = re.compile(r"\w+")
+
+
+class CannotSee(NotFound):
+    """The model said that it cannot see the thing. Said of the whole image, that is the last resort."""
+
+    def __init__(self, message: str, sample: Sample | None) -> None:
+        super().__init__(message)
+        self.sample = sample
+
+
+async def answer(view: View, scene: Scene, *, reasoned: bool = False) -> list[Sample]:
+    """The view's usable samples, the one to report first."""
+    question, effort = scene.question, scene.effort
+    shots: list[Shot] = [(view, view.detail or ("full" if view == scene.image else effort.detail))]
+    context = [question.earlier, view.description]
+    if view.detail == "close" and scene.family.overview_helps and effort.is_thorough:
+        shots.insert(0, (scene.image, "overview"))
+    if reasoned or question.options:
+        template = "answer_reasoned" if reasoned else "answer_choice"
+    else:
+        template = "answer_full" if question.wants_detail else "answer_brief"
+    request = Request(
+        prompt(
+            template,
+            context="\n".join(filter(None, context)),
+            question=question.text,
+            options=question.option_lines,
+        ),
+        samples=effort.samples,
+        temperature=effort.temperature if effort.samples > 1 else 0.0,
+    )
+
+    async def sample(request: Request) -> list[Sample]:
+        completions = (await scene.send("answer", request, shots)).completions
+        if any(each.cut_off and not answers.loops(each.text) for each in completions) and not request.prefix:
+            longer = [allowance for allowance in _ALLOWANCES if allowance > request.max_tokens]
+            if longer:
+                return await sample(replace(request, max_tokens=longer[0]))
+        return _usable(completions, view, scene, reasoned=reasoned, is_one_token=bool(request.prefix))
+
+    if template == "answer_choice" and scene.family.answer_prefix:
+        # A server that ignores the prefix spends the one token on something else.
+        with suppress(Unusable, NotFound):
+            return await sample(replace(request, prefix=scene.family.answer_prefix, max_tokens=1))
+    return await sample(
+        replace(request, max_tokens=_ALLOWANCES[template in ("answer_full", "answer_reasoned")])
+    )
+
+
+def _usable(
+    completions: tuple[Completion, ...], view: View, scene: Scene, *, reasoned: bool, is_one_token: bool
+) -> list[Sample]:
+    samples, failures = [], []
+    for completion in completions:
+        try:
+            whole = replace(completion, cut_off=False) if is_one_token else completion
+            samples.append(_read(whole, view, scene, reasoned=reasoned))
+        except (Unusable, NotFound) as failure:
+            failures.append(failure)
+    if not samples:
+        raise failures[0]
+    # Samples share their first distribution, so an unlucky start has the entropy of a likely one.
+    return sorted(
+        samples, key=lambda s: (-round(_first_word(s).logprob, 2), s.uncertainty, log_perplexity(s.tokens))
+    )
+
+
+def _first_word(sample: Sample) -> Token:
+    return next((token for token in sample.tokens if not token.filler), sample.tokens[0])
+
+
+def _read(completion: Completion, view: View, scene: Scene, *, reasoned: bool) -> Sample:
+    question = scene.question
+    spoken = answers.spoken_part(completion)
+    if reasoned:
+        spoken = answers.conclusion(spoken)
+    if answers.loops(completion.text):
+        raise Unusable("The reply looped.")
+    if completion.cut_off:
+        raise Unusable("The reply was cut off before its end.")
+    text = answers.without_label(spoken.text).strip()
+    if not re.search(r"[^\s.,:;!?*`'\"\-…。]", text):
+        raise Unusable("The reply was empty.")
+    if not any(position.top for position in spoken.positions):
+        raise Unusable("The reply had no logprobs.")
+    if question.options:
+        text, choice, is_filler = _read_choice(spoken, question)
+    else:
+        choice, is_filler = None, _filler(spoken, question)
+    if (
+        question.asks_if_present
+        and not view.is_whole
+        and re.match(r"no\b|not\b|没有|不", text, re.IGNORECASE)
+    ):
+        raise NotFound("A part of the image cannot show that a thing is absent.")
+    tokens = [_token(position, filler) for position, filler in zip(spoken.positions, is_filler, strict=True)]
+    measure = answer_entropy if scene.effort.weighs_evidence else mean_entropy
+    sample = Sample(answer=text, choice=choice, uncertainty=measure(tokens), tokens=tokens)
+    if not question.options:
+        _check_is_answer(text, question, sample)
+    return sample
+
+
+def _check_is_answer(text: str, question: Question, sample: Sample | None = None) -> None:
+    # A long reply that opens with a caveat still goes on to answer.
+    if len(text) > 300:
+        return
+    if answers.declines(text) or (answers.reports_absence(text) and not question.accepts_absence):
+        if re.search(r"\b(?:help|assist|provide|comply|as an ai)\b", text, re.IGNORECASE):
+            raise Unusable(f"The model refused: {' '.join(text.split())}")
+        raise CannotSee(f"The model said: {' '.join(text.split())}", sample)
+
+
+def _read_choice(spoken: answers.Spoken, question: Question) -> tuple[str, str, list[bool]]:
+    found = answers.find_choice(spoken.text, question.options)
+    if not found:
+        _check_is_answer(spoken.text, question)
+        raise Unusable(f"The reply named no option: {spoken.text[:80]!r}")
+    index, (start, end) = found
+    offset = spoken.joined.find(spoken.text)
+    is_filler = [
+        offset >= 0 and (high <= start + offset or low >= end + offset) for low, high in spoken.spans()
+    ]
+    return question.options[index], LETTERS[index], is_filler
+
+
+def _filler(spoken: answers.Spoken, question: Question) -> list[bool]:
+    """Which tokens say nothing new. In "red or blue?" the answer itself echoes the question."""
+    echoes = [] if re.search(r"\bor\b|还是", question.text) else _WORD.findall(question.text.casefold())
+    empty = {*_FILLER_WORDS.split(), *echoes}
+    telling = bytearray(len(spoken.joined))
+    for word in _WORD.finditer(spoken.joined):
+        if word[0].casefold() not in empty:
+            telling[word.start() : word.end()] = b"\1" * len(word[0])
+    return [not any(telling[low:high]) for low, high in spoken.spans()]
+
+
+def _token(position: Position, filler: bool) -> Token:
+    logprob = position.logprob if math.isfinite(position.logprob) else MASKED_LOGPROB
+    entropy = token_entropy(value for _, value in position.top)
+    return Token(
+        text=position.token, logprob=max(min(logprob, 0.0), MASKED_LOGPROB), entropy=entropy, filler=filler
+    )

@@ -1,0 +1,9 @@
+from situ_agent.actions.registry import action
+from situ_agent.actions.scene import Scene
+from situ_agent.imaging import View
+
+
+@action
+async def contrast(view: View, scene: Scene) -> View:
+    """Raise the contrast by half, for dim or hazy images."""
+    return view.replace(contrast=view.contrast * 1.5)

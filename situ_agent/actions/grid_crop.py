@@ -1,0 +1,10 @@
+from situ_agent.actions.registry import action
+from situ_agent.actions.scene import Scene
+from situ_agent.imaging import View
+
+
+@action
+async def grid_crop(view: View, scene: Scene) -> View:
+    """Cut the image into a grid, and keep the cell likeliest to hold each object of the question."""
+    # Not scaled up: a lone cell is then the very picture that was probed, and the server has it cached.
+    return view.compose(await scene.best_cells(view), zoom=1)

@@ -1,0 +1,10 @@
+from situ_agent.actions.registry import action
+from situ_agent.actions.scene import Scene
+from situ_agent.imaging import Box, View
+
+
+@action
+async def grounding_crop(view: View, scene: Scene) -> View:
+    """Crop a quarter of the image around everything the question mentions."""
+    boxes = await scene.locate(view)
+    return view.crop(Box.union(boxes).grown_to(view.area / 4, inside=view.bounds))

@@ -1,0 +1,12 @@
+from situ_agent.actions.registry import action
+from situ_agent.actions.scene import Scene
+from situ_agent.imaging import Box, View
+
+_PADDING = 0.1
+
+
+@action
+async def object_shrink(view: View, scene: Scene) -> View:
+    """Crop tightly around everything the question mentions."""
+    union = Box.union(await scene.locate(view))
+    return view.crop(union.padded(round(union.long_side * _PADDING)))

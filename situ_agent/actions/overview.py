@@ -1,0 +1,9 @@
+from situ_agent.actions.registry import action
+from situ_agent.actions.scene import Scene
+from situ_agent.imaging import View
+
+
+@action
+async def overview(view: View, scene: Scene) -> View:
+    """Look at the whole image at a small size."""
+    return view.replace(detail="overview")

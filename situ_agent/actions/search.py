@@ -1,0 +1,162 @@
+"""The search for one thing: by the model's boxes where it gives them, and by a beam of probes otherwise."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from situ_agent.actions import geometry
+from situ_agent.errors import NotFound, SituError, Skipped, TimedOut, Unavailable
+from situ_agent.imaging import Box, Detail, View
+
+if TYPE_CHECKING:
+    from situ_agent.actions.scene import Scene, Target
+
+T = TypeVar("T")
+
+BEAM = (4, 2, 2, 1, 1, 1)
+"""How many tiles of each level are opened."""
+_LAST_TILE_SIDE = 400
+_SAME_TILE_IOU = 0.7
+_BOXES_CHECKED = 2
+_DRIFT = 1 / 16
+"""How far off, as a share of the picture, a box may be and still lie in the crop that checks it."""
+SEEN = 0.5
+
+
+class Sighting(NamedTuple):
+    chance: float
+    """P(yes) that `view` shows the thing."""
+    view: View
+    box: Box
+    """The model's box, or else the tile."""
+    is_boxed: bool = False
+
+
+async def all_of(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Run together. The first failure cancels the rest, so that no request outlives its path."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def _or_nothing(work: Callable[..., Awaitable[list[T]]], *args: object) -> list[T]:
+    """For one of several ways to the same end. An outage is not a finding, so it still raises."""
+    try:
+        return await work(*args)
+    except (Unavailable, TimedOut):
+        raise
+    except SituError:
+        return []
+
+
+def _best_first(sightings: Iterable[Sighting]) -> list[Sighting]:
+    return sorted(sightings, key=lambda sighting: -sighting.chance)
+
+
+class Search:
+    def __init__(self, scene: "Scene", view: View) -> None:
+        self._scene, self._view = scene, view
+
+    async def find(self, target: "Target") -> list[Sighting]:
+        """Places where the target may be, likeliest first. Never empty."""
+        if self._scene.family.boxes:
+            found = await self._by_boxes(target)
+        else:
+            found = await self._descend(
+                target, await self._scan(target), BEAM if self._scene.effort.is_thorough else (1,)
+            )
+        if not found:
+            raise NotFound(f"The model saw no {target or 'such thing'}.")
+        return found
+
+    def place(self, sightings: list[Sighting]) -> Sighting:
+        return sightings[0]
+
+    async def _by_boxes(self, target: "Target") -> list[Sighting]:
+        """The overview's boxes and a scan run side by side, so that either can fail."""
+        if not self._scene.effort.is_thorough:
+            return _best_first(await self._check(target, self._view, await self._overview_boxes(target)))
+        located = asyncio.create_task(_or_nothing(self._overview_boxes, target))
+        tiles: list[Sighting] = []
+
+        async def from_overview() -> list[Sighting]:
+            return await self._check(target, self._view, await located)
+
+        async def from_scan() -> list[Sighting]:
+            tiles.extend(await self._scan(target))
+            boxes = await _or_nothing(self._scene.boxes, tiles[0].view, target, "probe") if tiles else []
+            crops = [self._crop_to_check(box, self._view) for box in await located]
+            new = [box for box in boxes if not any(crop.contains(box) for crop in crops)]
+            return await self._check(target, tiles[0].view, new[:1]) if new else []
+
+        try:
+            checked = [sighting for each in await all_of((from_overview(), from_scan())) for sighting in each]
+        finally:
+            located.cancel()
+        if any(sighting.chance >= SEEN for sighting in checked) or not tiles or tiles[0].chance < SEEN:
+            return _best_first([*checked, *tiles[:1]])
+        return await self._descend(target, tiles, (1, 1, 1))
+
+    async def _overview_boxes(self, target: "Target") -> list[Box]:
+        # With one object, this is the very request that the paper's paths make.
+        is_alone = len(await self._scene.objects()) == 1 and not self._scene.relation
+        boxes = await self._scene.boxes(
+            self._view, None if is_alone else target, self._scene.effort.locate_detail
+        )
+        return boxes[: _BOXES_CHECKED if is_alone else 1]
+
+    def _crop_to_check(self, box: Box, seen_in: View) -> Box:
+        return geometry.around(box, self._view.bounds, seen_in.bounds.long_side * _DRIFT)
+
+    async def _check(self, target: "Target", seen_in: View, boxes: list[Box]) -> list[Sighting]:
+        """Probe a crop around each box, and locate again inside it, where a box is far more exact."""
+
+        async def check(box: Box) -> list[Sighting]:
+            view = self.close_view(self._crop_to_check(box, seen_in))
+            steps: list[Coroutine[Any, Any, Any]] = [
+                self._scene.probe(view, target),
+                _or_nothing(self._scene.boxes, view, target, "close"),
+            ]
+            chance, refined = await all_of(steps)
+            nearest = min(refined, key=lambda each: math.dist(each.centre, box.centre), default=box)
+            return [Sighting(chance, view, nearest, is_boxed=True)]
+
+        return [
+            sighting for each in await all_of(_or_nothing(check, box) for box in boxes) for sighting in each
+        ]
+
+    def close_view(self, box: Box) -> View:
+        return self._view.crop(box, zoom=3).replace(detail="close")
+
+    async def _scan(self, target: "Target") -> list[Sighting]:
+        return await self._probe(target, geometry.scan_tiles(self._view.bounds), "probe")
+
+    async def _descend(
+        self, target: "Target", level: list[Sighting], beam: tuple[int, ...]
+    ) -> list[Sighting]:
+        found = list(level)
+        for width in beam:
+            if not level or level[0].box.long_side <= _LAST_TILE_SIDE:
+                break
+            tiles: list[Box] = []
+            for child in (child for parent in level[:width] for child in geometry.children(parent.box)):
+                if all(child.iou(other) < _SAME_TILE_IOU for other in tiles):
+                    tiles.append(child)
+            level = await self._probe(target, tiles, "refine")
+            found += level
+        return _best_first(found)
+
+    async def _probe(self, target: "Target", tiles: list[Box], detail: Detail) -> list[Sighting]:
+        async def probe(tile: Box) -> list[Sighting]:
+            view = self._view.crop(tile, zoom=1).replace(detail=detail)
+            try:
+                return [Sighting(await self._scene.probe(view, target), view, tile)]
+            except Skipped:
+                return []  # Out of budget: go on with the tiles that were seen.
+
+        probed = await all_of(probe(tile) for tile in tiles if self._view.shows(tile))
+        return _best_first(sighting for each in probed for sighting in each)

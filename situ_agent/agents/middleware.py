@@ -1,0 +1,41 @@
+"""Keeps images out of a planner's prompt. The state keeps them, for the tool."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.messages import AnyMessage
+
+from situ_agent.agents.conversation import attachment_in, attachments_in
+from situ_agent.prompting import prompt
+
+
+class ImageReferences(AgentMiddleware[Any, Any]):
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        return handler(_with_references(request))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        return await handler(await asyncio.to_thread(_with_references, request))
+
+
+def _with_references(request: ModelRequest[Any]) -> ModelRequest[Any]:
+    return request.override(messages=[_without_images(message) for message in request.messages])
+
+
+def _without_images(message: AnyMessage) -> AnyMessage:
+    if not attachments_in(message):
+        return message
+    blocks = [
+        {"type": "text", "text": prompt("image_reference", reference=attachment.reference)}
+        if (attachment := attachment_in(block))
+        else block
+        for block in message.content
+    ]
+    return message.model_copy(update={"content": blocks})

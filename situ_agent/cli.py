@@ -1,0 +1,91 @@
+"""The `situ` command's arguments. Anything heavy is imported inside a command, so that --help is quick."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from situ_agent.errors import SituError
+
+_INTERRUPTED = 130
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    shared = argparse.ArgumentParser(add_help=False)
+    add = shared.add_argument_group("model and method").add_argument
+    add(
+        "--base-url",
+        metavar="URL",
+        help="a vLLM server (SITU_BASE_URL); without one, the embedded model runs",
+    )
+    add(
+        "--model",
+        metavar="NAME",
+        help="the model's name or folder (SITU_MODEL); a server's key is SITU_API_KEY",
+    )
+    add("--family", metavar="NAME", help="the model's family, if its name does not tell (SITU_FAMILY)")
+    add(
+        "--preset",
+        default="default",
+        metavar="NAME",
+        help="default, fast, paper, or a baseline such as plain",
+    )
+    add("--paths", metavar="A,B+C", help="run these paths in place of the preset's")
+    add("--selector", metavar="NAME", help="evidence, mean_entropy, majority, perplexity and others")
+    add("--samples", type=_positive, metavar="N", help="samples a view")
+    add("--budget", type=_positive, metavar="TOKENS", help="the most distinct image tokens for a question")
+    add("--timeout", type=float, metavar="SECONDS", help="a question's deadline (120 served, 600 embedded)")
+    shared.add_argument("--json", action="store_true", help="print JSON on standard output")
+
+    parser = argparse.ArgumentParser(prog="situ", description="Answers about small details in large images.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    ask = commands.add_parser("ask", parents=[shared], help="answer a question about an image")
+    ask.add_argument("image", metavar="IMAGE")
+    ask.add_argument("question", metavar="QUESTION")
+    ask.add_argument("--option", action="append", metavar="TEXT", help="a possible answer; give two or more")
+    ask.add_argument("--report", metavar="FILE.html", help="write a page that shows each path's view")
+
+    run = commands.add_parser("eval", parents=[shared], help="measure accuracy and cost on a data set")
+    run.add_argument(
+        "dataset", metavar="DATASET", help="a file, a folder, vstar, hrbench-4k, hrbench-8k or mme-realworld"
+    )
+    run.add_argument("--out", required=True, metavar="DIR", help="where results go; run again to resume")
+    run.add_argument("--limit", type=_positive, metavar="N", help="only the first N questions")
+    run.add_argument("--seed", type=int, default=0, help="for V*'s option order and the random selector")
+    run.add_argument("--concurrency", type=_positive, default=8, metavar="N", help="questions at a time (8)")
+
+    commands.add_parser(
+        "check", parents=[shared], help="say whether a server is usable, and what would fix it"
+    )
+    return parser
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    from situ_agent import commands
+
+    try:
+        return commands.COMMANDS[options.command](options)
+    except (SituError, OSError) as error:
+        print(f"situ: {commands.printable(' '.join(str(error).split()))}", file=sys.stderr)
+        return 1
+
+
+def main() -> None:
+    try:
+        sys.exit(run())
+    except KeyboardInterrupt:
+        print("situ: interrupted", file=sys.stderr, flush=True)
+        # A normal exit would wait for the thread that is loading or running a model.
+        os._exit(_INTERRUPTED)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+"""A run's HTML page: tables, two plots, and the wrong answers with their views."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from situ_agent.evaluation.store import Record, view_file
+from situ_agent.evaluation.summary import Summary
+from situ_agent.evaluation.tables import tables_of
+from situ_agent.imaging import data_url
+from situ_agent.results.report import render_template
+
+_MOST_WRONG_ANSWERS = 200
+
+
+def write_page(folder: Path, summary: Summary, records: Sequence[Record]) -> None:
+    def view(record: Record, candidate: int) -> str | None:
+        file = view_file(folder, record.row, candidate)
+        return data_url(file.read_bytes()) if file.exists() else None
+
+    spent = summary.image_tokens_by_path
+    by_cost = [(spent[path], accuracy, path) for path, accuracy in summary.by_path.items() if spent[path]]
+    wrong = [record for record in records if not record.correct]
+    page = render_template(
+        "evaluation.html",
+        summary=summary,
+        tables=tables_of(summary),
+        by_cost=[*by_cost, (summary.per_question["image_tokens"], summary.accuracy, "all paths")],
+        by_uncertainty=[(each.uncertainty, each.accuracy, "") for each in summary.by_uncertainty],
+        wrong=wrong[:_MOST_WRONG_ANSWERS],
+        wrong_count=len(wrong),
+        view=view,
+    )
+    (folder / "report.html").write_text(page, encoding="utf-8")

@@ -1,0 +1,159 @@
+import base64
+import csv
+import json
+
+import pytest
+
+from situ_agent import Box, SituError
+from situ_agent.evaluation.datasets import Dataset
+from situ_agent.evaluation.scoring import is_right
+from situ_agent.imaging import Photo
+from tests.support.pictures import MEDIUM, QUESTION, marked, textured_8k
+
+CHOICES = ["red", "blue", "green", "grey"]
+LETTERED = [f"({letter}) {choice}" for letter, choice in zip("ABCD", CHOICES, strict=True)]
+
+
+def write(file, rows):
+    file.parent.mkdir(exist_ok=True)
+    if file.suffix == ".parquet":
+        import pyarrow.parquet
+
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), file)
+    elif file.suffix == ".tsv":
+        with file.open("w", newline="") as lines:
+            csv.writer(lines, delimiter="\t").writerows([rows[0], *(row.values() for row in rows)])
+    else:
+        file.write_text(json.dumps(rows) if file.suffix == ".json" else "\n".join(map(json.dumps, rows)))
+    return file
+
+
+DATA = base64.b64encode(marked()).decode()
+HR = {"index": 7, "question": QUESTION, **dict(zip("ABCD", CHOICES, strict=True)), "answer": "B"}
+HR |= {"category": "single", "cycle_category": 0, "image": DATA}
+MME = {"index": 7, "question": QUESTION, "multi-choice options": LETTERED, "answer": "B"}
+MME |= {"category": "Perception/OCR", "l2-category": "Text"}
+MME_JSON = {
+    "Question_id": "7",
+    "Image": "a.jpg",
+    "Text": QUESTION,
+    "Answer choices": LETTERED,
+    "Ground truth": "B",
+}
+MME_JSON |= {"Category": "Text", "Subtask": "OCR", "Task": "Perception"}
+VSTAR = {"image": "a.jpg", "text": "\n".join([QUESTION, *LETTERED, "Answer with the letter."]), "label": "B"}
+VSTAR |= {"category": "direct_attributes", "question_id": "7"}
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "kind"),
+    [
+        ("hr.tsv", HR, "single"),
+        ("hr.parquet", HR, "single"),
+        ("mme.tsv", MME | {"image": DATA}, "Perception/OCR/Text"),
+        ("mme.parquet", MME | {"bytes": DATA}, "Perception/OCR/Text"),
+        ("mme.parquet", MME | {"image": {"bytes": marked(), "path": None}}, "Perception/OCR/Text"),
+        ("mme.json", MME_JSON, "Perception/OCR/Text"),
+        ("test_questions.jsonl", VSTAR, "direct_attributes"),
+    ],
+)
+def test_published_layouts(tmp_path, name, row, kind):
+    (tmp_path / "a.jpg").write_bytes(marked())
+    (case,) = Dataset(write(tmp_path / name, [row]))
+    assert (case.id, case.question, case.answer, case.kind, case.error) == ("7", QUESTION, "blue", kind, None)
+    assert sorted(case.options) == sorted(CHOICES) and (row is VSTAR or list(case.options) == CHOICES)
+    assert Photo.open(case.image).size == MEDIUM
+
+
+def test_a_cell_of_megabytes_is_read(tmp_path):
+    (case,) = Dataset(write(tmp_path / "hr.tsv", [HR | {"image": base64.b64encode(textured_8k()).decode()}]))
+    assert Photo.open(case.image).size == (7680, 4320)
+
+
+def test_vstar_by_name_has_boxes_and_is_shuffled_by_seed(tmp_path, monkeypatch):
+    label = {
+        "target_object": ["marker"],
+        "bbox": [[10, 20, 30, 40]],
+        "question": QUESTION,
+        "options": CHOICES,
+    }
+    for number in range(12):
+        folder = tmp_path / ("direct_attributes" if number < 8 else "relative_position")
+        write(folder / f"sa_{number}.json", label)
+        (folder / f"sa_{number}.JPG").write_bytes(b"")
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda repository, **options: str(tmp_path))
+    cases = list(Dataset("vstar"))
+    assert {(case.answer, case.boxes) for case in cases} == {("red", (Box(10, 20, 40, 60),))}
+    assert [case.kind for case in cases].count("relative_position") == 4 and all(
+        c.image.exists() for c in cases
+    )
+    assert len({case.options.index("red") for case in cases}) > 2
+    assert cases == list(Dataset(tmp_path)) != list(Dataset(tmp_path, seed=1))
+
+
+CLEAN = 'id,image,question,options,answer\n1,a.jpg,"Größe, bitte?","[""4,5"", ""B""]",B\n2,a.jpg,Why?,,so\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", CLEAN),
+        ("a.CSV", "\ufeff" + CLEAN.replace("\n", "\r\n")),
+        (
+            "a.csv",
+            "\n;;;;\nID; Image;Question ;OPTIONS;Answer\n1;a.jpg;Größe, bitte?;4,5|B;B\n;;;;\n\n2;a.jpg;Why?;;so\n",
+        ),
+        (
+            "a.tsv",
+            "id\timage\tquestion\toptions\tanswer\n1\ta.jpg\tGröße, bitte?\t['4,5', 'B']\tB\n2\ta.jpg\tWhy?\t\tso",
+        ),
+        (
+            "a.jsonl",
+            '\ufeff{"ID": 1, "image": "a.jpg", "question": "Größe, bitte?", "options": ["4,5", "B"], "answer": "B"}\r\n'
+            '\r\n{"id": 2, "image": "a.jpg", "question": "Why?", "options": null, "answer": "so"}',
+        ),
+    ],
+)
+def test_our_own_format_as_people_save_it(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    read = [
+        (case.id, case.image.name, case.question, case.options, case.answer)
+        for case in Dataset(tmp_path / name)
+    ]
+    assert read == [("1", "a.jpg", "Größe, bitte?", ("4,5", "B"), "B"), ("2", "a.jpg", "Why?", (), "so")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.encode("cp1252"), "not UTF-8"),
+        (b"", "no questions"),
+        (b"picture,text\na,b\n", "Found: picture, text"),
+    ],
+)
+def test_a_file_that_cannot_be_read_says_why(tmp_path, content, cause):
+    (tmp_path / "a.csv").write_bytes(content)
+    with pytest.raises(SituError, match=cause):
+        Dataset(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("given", ["Answer: C", "(c)", "green", "C. green"])
+def test_every_way_of_saying_c_scores_as_c(given):
+    assert [is_right(given, choice, QUESTION, CHOICES) for choice in CHOICES] == [False, False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected", "right"),
+    [
+        ("The sign says “Open”.", "OPEN", True),
+        ("Two.", "2", True),
+        ("1,200", "1200", True),
+        ("No, there is none.", "no", True),
+        ("not open", "open", False),
+        ("open or closed", "open", False),
+        ("4.5", "4", False),
+        ("reopened", "open", False),
+    ],
+)
+def test_open_answers_score_by_normalised_match(given, expected, right):
+    assert is_right(given, expected, "What does the sign say?") == right
