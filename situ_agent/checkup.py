@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
 from PIL import Image, ImageDraw
 from pydantic import BaseModel
@@ -105,7 +105,7 @@ async def _limits(scene: Scene) -> Outcome:
     return "limited", detail, f"Start vLLM with {flags}." if flags else "vLLM has no such limit."
 
 
-_CHECKS: dict[str, Callable[[Scene], Awaitable[Outcome]]] = {
+_CHECKS: dict[str, Callable[[Scene], Coroutine[Any, Any, Outcome]]] = {
     "family": _family,
     "logprobs": _logprobs,
     "box alignment": _boxes,

@@ -16,7 +16,7 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _parser() -> argparse.ArgumentParser:
+def parser() -> argparse.ArgumentParser:
     shared = argparse.ArgumentParser(add_help=False)
     add = shared.add_argument_group("model and method").add_argument
     add(
@@ -43,8 +43,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--timeout", type=float, metavar="SECONDS", help="a question's deadline (120 served, 600 embedded)")
     shared.add_argument("--json", action="store_true", help="print JSON on standard output")
 
-    parser = argparse.ArgumentParser(prog="situ", description="Answers about small details in large images.")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    main_parser = argparse.ArgumentParser(
+        prog="situ", description="Answers about small details in large images."
+    )
+    commands = main_parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     ask = commands.add_parser("ask", parents=[shared], help="answer a question about an image")
     ask.add_argument("image", metavar="IMAGE")
@@ -64,11 +66,11 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser(
         "check", parents=[shared], help="say whether a server is usable, and what would fix it"
     )
-    return parser
+    return main_parser
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    options = parser().parse_args(arguments)
     from situ_agent import commands
 
     try:

@@ -35,6 +35,7 @@ def test_a_sure_non_answer_never_beats_an_unsure_answer(make, server, reply, sta
     def script(seen):
         if seen.kind == "answer":
             return eyes.said("blue", 0.4) if is_direct(seen) else eyes.said(reply, 0.99999)
+        return None
 
     server.script = script
     result = make(preset="paper", paths=["direct", "grid_crop"], samples=1).ask(marked(), QUESTION, options)

@@ -73,7 +73,15 @@ def test_the_report_is_self_contained_and_text_stays_text(photo, server, tmp_pat
     server.script = lambda seen: f"{MARKUP}\x1b[2J" if seen.kind == "answer" else None
     assert (
         cli.run(
-            ["ask", photo, f"What colour is the marker {MARKUP}?", "--preset", "paper", "--report", str(tmp_path / "a.html")]
+            [
+                "ask",
+                photo,
+                f"What colour is the marker {MARKUP}?",
+                "--preset",
+                "paper",
+                "--report",
+                str(tmp_path / "a.html"),
+            ]
         )
         == 0
     )

@@ -101,15 +101,18 @@ CLEAN = 'id,image,question,options,answer\n1,a.jpg,"Größe, bitte?","[""4,5"", 
         ("a.CSV", "\ufeff" + CLEAN.replace("\n", "\r\n")),
         (
             "a.csv",
-            "\n;;;;\nID; Image;Question ;OPTIONS;Answer\n1;a.jpg;Größe, bitte?;4,5|B;B\n;;;;\n\n2;a.jpg;Why?;;so\n",
+            "\n;;;;\nID; Image;Question ;OPTIONS;Answer\n1;a.jpg;Größe, bitte?;4,5"
+            "|B;B\n;;;;\n\n2;a.jpg;Why?;;so\n",
         ),
         (
             "a.tsv",
-            "id\timage\tquestion\toptions\tanswer\n1\ta.jpg\tGröße, bitte?\t['4,5', 'B']\tB\n2\ta.jpg\tWhy?\t\tso",
+            "id\timage\tquestion\toptions\tanswer\n1\ta.jpg\tGröße, bitte?\t['4,5', "
+            "'B']\tB\n2\ta.jpg\tWhy?\t\tso",
         ),
         (
             "a.jsonl",
-            '\ufeff{"ID": 1, "image": "a.jpg", "question": "Größe, bitte?", "options": ["4,5", "B"], "answer": "B"}\r\n'
+            '\ufeff{"ID": 1, "image": "a.jpg", "question": "Größe, bitte?", "options": ["4,5", "B"], '
+            '"answer": "B"}\r\n'
             '\r\n{"id": 2, "image": "a.jpg", "question": "Why?", "options": null, "answer": "so"}',
         ),
     ],

@@ -18,16 +18,6 @@ def eight_k():
     return marked("blue", EIGHT_K, CORNER)
 
 
-def rounds(server):
-    """The longest chain of requests in which each began after the last had ended."""
-    depth = {}
-    for seen in sorted(server.requests, key=lambda seen: seen.started):
-        depth[id(seen)] = 1 + max(
-            (depth[id(o)] for o in server.requests if o.ended < seen.started), default=0
-        )
-    return max(depth.values())
-
-
 def test_default_keeps_the_papers_views_within_its_budget(make, server):
     result = make().ask(eight_k(), QUESTION, OPTIONS)
     assert (result.answer, result.path) == ("blue", "zoom")
@@ -59,7 +49,7 @@ def test_the_longest_search_by_boxes_is_five_rounds(make, server):
     server.script = lambda seen: WRONG_BOXES if seen.kind == "locate" and seen.sizes[0][0] > 1000 else None
     server.delay = 1.5
     assert make().ask(marked(), "The marker: its colour?").answer == "blue"
-    assert server.of_kind("names") and rounds(server) <= 5
+    assert server.of_kind("names") and server.rounds() <= 5
 
 
 @pytest.mark.parametrize("root", ["Qwen/Qwen2.5-VL-7B", "acme/seer", "SmolVLM"])

@@ -123,7 +123,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from situ_agent import Situ
 from tests.test_node import THREAD, around
 with SqliteSaver.from_conn_string(sys.argv[1]) as saver:
-    print(around(Situ().as_node(), saver).invoke({"messages": ["What colour is it?"]}, THREAD)["messages"][-1].text)
+    chat = around(Situ().as_node(), saver)
+    print(chat.invoke({"messages": ["What colour is it?"]}, THREAD)["messages"][-1].text)
 """
 
 

@@ -6,19 +6,28 @@ from contextlib import suppress
 from dataclasses import replace
 from string import ascii_uppercase as LETTERS
 
+from situ_agent.actions import words
 from situ_agent.actions.caller import Shot
 from situ_agent.actions.question import Question
 from situ_agent.actions.scene import Scene
+from situ_agent.actions.search import all_of
 from situ_agent.errors import NotFound, Unusable
 from situ_agent.imaging import View
 from situ_agent.models import Completion, Position, Request, answers
 from situ_agent.prompting import prompt
 from situ_agent.results import Sample, Token
-from situ_agent.selection import MASKED_LOGPROB, answer_entropy, log_perplexity, mean_entropy, token_entropy
+from situ_agent.selection import (
+    MASKED_LOGPROB,
+    answer_entropy,
+    distribution_sample,
+    log_perplexity,
+    mean_entropy,
+    token_entropy,
+)
 
 # A reply that is cut off without looping is asked for again with the next allowance.
 _ALLOWANCES = (128, 1024, 4096)
-_FILLER_WORDS = "answer a an the is are was it its s this that there of in on says reads image picture photo appears be to"
+_FILLER_WORDS = "answer a an the is are was it its s this that there of in on says reads appears be to"
 _WORD = re.compile(r"\w+")
 
 
@@ -35,7 +44,7 @@ async def answer(view: View, scene: Scene, *, reasoned: bool = False) -> list[Sa
     question, effort = scene.question, scene.effort
     shots: list[Shot] = [(view, view.detail or ("full" if view == scene.image else effort.detail))]
     context = [question.earlier, view.description]
-    if view.detail == "close" and scene.family.overview_helps and effort.is_thorough:
+    if view.evidence and not view.is_whole and scene.family.overview_helps and effort.is_thorough:
         shots.insert(0, (scene.image, "overview"))
     if reasoned or question.options:
         template = "answer_reasoned" if reasoned else "answer_choice"
@@ -54,29 +63,56 @@ async def answer(view: View, scene: Scene, *, reasoned: bool = False) -> list[Sa
 
     async def sample(request: Request) -> list[Sample]:
         completions = (await scene.send("answer", request, shots)).completions
-        if any(each.cut_off and not answers.loops(each.text) for each in completions) and not request.prefix:
-            longer = [allowance for allowance in _ALLOWANCES if allowance > request.max_tokens]
-            if longer:
-                return await sample(replace(request, max_tokens=longer[0]))
-        return _usable(completions, view, scene, reasoned=reasoned, is_one_token=bool(request.prefix))
+        if template == "answer_choice":
+            completions = tuple(_whole_if_it_chose(each, question) for each in completions)
+        longer = [allowance for allowance in _ALLOWANCES if allowance > request.max_tokens]
+        if (
+            longer
+            and not request.prefix
+            and any(c.cut_off and not answers.loops(c.text) for c in completions)
+        ):
+            return await sample(replace(request, max_tokens=longer[0]))
+        return _usable(completions, view, scene, reasoned=reasoned)
 
     if template == "answer_choice" and scene.family.answer_prefix:
         # A server that ignores the prefix spends the one token on something else.
         with suppress(Unusable, NotFound):
-            return await sample(replace(request, prefix=scene.family.answer_prefix, max_tokens=1))
+            prefixed = replace(request, prefix=scene.family.answer_prefix, max_tokens=1)
+            return await _by_words(view, scene, prefixed, shots) or await sample(prefixed)
     return await sample(
         replace(request, max_tokens=_ALLOWANCES[template in ("answer_full", "answer_reasoned")])
     )
 
 
-def _usable(
-    completions: tuple[Completion, ...], view: View, scene: Scene, *, reasoned: bool, is_one_token: bool
-) -> list[Sample]:
+async def _by_words(view: View, scene: Scene, lettered: Request, shots: list[Shot]) -> list[Sample]:
+    """For a close view on a model that is poor at letters. Empty where that does not apply."""
+    question = scene.question
+    applies = scene.family.answers_in_words and view.evidence and lettered.samples == 1
+    telling = words.telling_words(question.options) if applies and not question.asks_if_present else None
+    if not telling:
+        return []
+    context = f"{question.earlier}\n{view.description}".strip()
+    openly = Request(prompt("answer_brief", context=context, question=question.text), max_tokens=1)
+    replies = await all_of(scene.send("answer", request, shots) for request in (openly, lettered))
+    said, letter = (reply.completions[0].positions[:1] for reply in replies)
+    if not said or not letter:
+        return []
+    sample = distribution_sample(words.option_chances(question.options, telling, *said, *letter))
+    return [sample.model_copy(update={"choice": question.letter_of(sample.answer)})]
+
+
+def _whole_if_it_chose(completion: Completion, question: Question) -> Completion:
+    """A reply that opens with its letter has answered, wherever it was cut."""
+    opening = answers.without_label(answers.spoken_part(completion).text)
+    has_chosen = re.match(rf"\(?[A-{LETTERS[len(question.options) - 1]}](?:[.):\n]|$)", opening)
+    return replace(completion, cut_off=False) if has_chosen else completion
+
+
+def _usable(completions: tuple[Completion, ...], view: View, scene: Scene, *, reasoned: bool) -> list[Sample]:
     samples, failures = [], []
     for completion in completions:
         try:
-            whole = replace(completion, cut_off=False) if is_one_token else completion
-            samples.append(_read(whole, view, scene, reasoned=reasoned))
+            samples.append(_read(completion, view, scene, reasoned=reasoned))
         except (Unusable, NotFound) as failure:
             failures.append(failure)
     if not samples:

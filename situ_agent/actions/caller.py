@@ -18,6 +18,7 @@ from situ_agent.models.tracing import model_run
 from situ_agent.results import Usage
 
 Shot = tuple[View, Detail]
+_Drawing = tuple[View, Size]
 
 # Each view's share of a budget. One question's views in the default preset add up to about 1.
 _BUDGET_SHARES: dict[Detail, float] = {
@@ -101,34 +102,30 @@ class Caller:
         self, name: str, request: Request, shots: Sequence[Shot] = (), *, search: bool = False
     ) -> Reply:
         """`name` labels the run in a trace. A search's reply is also shared with other questions."""
-        views = [view for view, _ in shots]
-        sizes = [self.size_for(*shot) for shot in shots]
-        request = replace(request, session=views[0].image if views else "")
-        key = request, tuple(view.pixel_key for view in views), tuple(sizes)
-        shared = self.model.searches if search else self._answers
-        return await shared.get(key, lambda: self._fitting(name, request, views, sizes, search))
-
-    async def _fitting(
-        self, name: str, request: Request, views: list[View], sizes: list[Size], search: bool
-    ) -> Reply:
-        while True:
-            try:
-                return await self._send(name, request, views, sizes, search)
-            except Refit as refit:
-                if refit.pixels < _SMALLEST_VIEW_TOKENS * self.model.family.patch**2:
-                    raise
-                views, sizes = views[-1:], [self.model.family.size_for(views[-1], refit.pixels)]
-
-    async def _send(
-        self, name: str, request: Request, views: list[View], sizes: list[Size], search: bool
-    ) -> Reply:
+        # Held here: a shared request may outlive the question that began it.
         renderer = self._renderer
-        assert renderer or not views, "requests are made inside working_on"
-        self._charge(views, sizes, _BUDGET_FOR_SEARCH if search else 1.0)
+        assert renderer, "requests are made inside working_on"
+        drawings = [(view, self.size_for(view, detail)) for view, detail in shots]
+        request = replace(request, session=shots[0][0].image if shots else "")
+
+        async def fitting() -> Reply:
+            sent = drawings
+            while True:
+                self._charge(sent, _BUDGET_FOR_SEARCH if search else 1.0)
+                try:
+                    return await self._send(name, request, sent, renderer)
+                except Refit as refit:
+                    if refit.pixels < _SMALLEST_VIEW_TOKENS * self.model.family.patch**2:
+                        raise
+                    sent = [(view, self.model.family.size_for(view, refit.pixels)) for view, _ in sent[-1:]]
+
+        shared = self.model.searches if search else self._answers
+        return await shared.get((request, *((view.pixel_key, size) for view, size in drawings)), fitting)
+
+    async def _send(self, name: str, request: Request, drawings: list[_Drawing], renderer: Renderer) -> Reply:
         pictures = [
             Picture(await asyncio.wrap_future(_painters().submit(renderer.jpeg, view, size)), size)
-            for view, size in zip(views, sizes, strict=True)
-            if renderer
+            for view, size in drawings
         ]
         request = replace(request, pictures=tuple(pictures))
         async with model_run(name, self.model.name, request) as record, self.clock.holding(self.model.slots):
@@ -141,8 +138,8 @@ class Caller:
         )
         return reply
 
-    def _charge(self, views: list[View], sizes: list[Size], share: float) -> None:
-        new = {(view.pixel_key, size) for view, size in zip(views, sizes, strict=True)} - self._images_sent
+    def _charge(self, drawings: list[_Drawing], share: float) -> None:
+        new = {(view.pixel_key, size) for view, size in drawings} - self._images_sent
         tokens = sum(self.model.family.image_tokens(size) for _, size in new)
         if tokens and self.budget is not None and self._usage.image_tokens + tokens > self.budget * share:
             raise Skipped(f"The budget of {self.budget} image tokens is spent.")

@@ -16,7 +16,8 @@ _LEAD_IN = re.compile(r"^(?:\d+[.)]\s+|[-*•]\s+)?(?:[\w ]{1,30}:\s+)?(?:(?:and
 
 _THE = r"(?:the|that|this|those|these|an?|any)"
 _QUALITY = (
-    r"(?:\w+ )?(?:colou?rs?|shape|material|size|type|kind|brand|pattern|texture|style|breed|species|make|model"
+    r"(?:\w+ )?(?:colou?rs?|shape|material|size|type|kind|brand|pattern|texture|style|breed|species"
+    r"|make|model"
     r"|name|pose|posture|state|position|location|orientation|direction|gender|age|purpose)"
 )
 _ALTERNATIVES = r"[\w-]+(?:, [\w-]+)*,? or [\w-]+"
@@ -32,8 +33,10 @@ _FORMS = [
     )
 ]
 _TRAILING = re.compile(
-    r"(?:[,:] .*| (?:(?:shown|visible|seen) )?(?:in|on|of) (?:the|this) (?:image|photo|picture|scene)| here| anywhere"
-    rf"|'s {_QUALITY}| (?:says?|reads?|shows?|displays?|offers?|indicates?|have|has|holding|wearing|carrying|doing"
+    r"(?:[,:] .*| (?:(?:shown|visible|seen) )?(?:in|on|of) (?:the|this) (?:image|photo|picture"
+    r"|scene)| here| anywhere"
+    rf"|'s {_QUALITY}| (?:says?|reads?|shows?|displays?|offers?|indicates?|have|has|holding|wearing"
+    rf"|carrying|doing"
     r"|made (?:of|from)|located|painted|looks? like|for|on|in))+$",
     re.IGNORECASE,
 )

@@ -30,15 +30,21 @@ _EXISTENCE = _wording(
 )
 _WHOLE_SCENE = _wording(
     rf"\b(?:describe|caption|summari[sz]e) (?:what|this\W*$|(?:the|this) (?:whole |entire )?{_PICTURE})",
-    r"\b(?:weather|season|time of (?:the )?(?:day|year)|overall|mood|atmosphere|indoors?|outdoors?)\b(?! (?:sign|van))",
+    r"\b(?:weather|season|time of (?:the )?(?:day|year)|overall|mood|atmosphere|indoors?"
+    r"|outdoors?)\b(?! (?:sign|van))",
+    r"^what \w+(?: \w+)? the (?:foreground|background|(?:\w+ )?half)\b|\bmostly\b|\bthe (?:largest"
+    r"|biggest) (?:thing|object)",
     r"\b(?:main|dominant|predominant) (?:subject|colou?r|theme|focus)\b|\bmost of (?:the|this)\b",
     rf"\b(?:kind|type|sort) of (?:place|landscape|room|environment|setting|{_PICTURE})\b",
-    rf"\b(?:was|is) (?:this|the {_PICTURE}) (?:{_PICTURE} )?(?:taken|shot|about|of)\b|^where (?:is|was) this\W*$",
-    rf"^what(?: is|'s) (?:happening|going on)\b|^what(?: is|'s| do you see) (?:shown )?in (?:the|this) {_PICTURE}\W*$",
+    rf"\b(?:was|is) (?:this|the {_PICTURE}) (?:{_PICTURE} )?(?:taken|shot|about|of)\b|^where (?:is"
+    rf"|was) this\W*$",
+    rf"^what(?: is|'s) (?:happening|going on)\b|^what(?: is|'s| do you see) (?:shown )?in (?:the"
+    rf"|this) {_PICTURE}\W*$",
     rf"^what does (?:the|this) {_PICTURE} (?:\w+ )?(?:show|depict)|天气|季节|场景|整体|描述.{{0,3}}[图照]",
 )
 _WANTS_DETAIL = _wording(
-    r"\b(?:describe|explain|transcribe|list|summari[sz]e|compare|why|tell me about|in detail|how (?:do|can|does))\b",
+    r"\b(?:describe|explain|transcribe|list|summari[sz]e|compare|why|tell me about|in detail"
+    r"|how (?:do|can|does))\b",
     r"描述|解释|为什么|列出|详细",
 )
 _LEANS_ON_HISTORY = _wording(

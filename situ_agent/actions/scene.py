@@ -1,17 +1,15 @@
 """What actions share: the question, and the ways to ask the model about a view."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from situ_agent.actions import geometry, naming
 from situ_agent.actions.caller import Caller, Shot
 from situ_agent.actions.question import Question
 from situ_agent.actions.search import Search, all_of
 from situ_agent.actions.spatial import relation_in
-from situ_agent.errors import NotFound, Skipped, Unusable
+from situ_agent.errors import Skipped, Unusable
 from situ_agent.imaging import Box, Detail, Photo, View
 from situ_agent.models import Family, Reply, Request
 from situ_agent.models.answers import spoken_part, yes_probability
@@ -43,7 +41,9 @@ class Effort:
     weighs_evidence: bool = True
     """Whether candidates get a support, and their entropy leaves filler out."""
     is_thorough: bool = True
-    """False searches by the cheapest way only."""
+    """False trusts the overview's boxes, where the model gives any, and sends close views alone."""
+    beam: tuple[int, ...] = (3, 2, 1, 1, 1, 1)
+    """In a search by probes, how many tiles of each level are opened."""
 
 
 @dataclass
@@ -87,7 +87,7 @@ class Scene:
         asked = " ".join(self.question.in_context.split())
         reply = await self.send("name_objects", naming.naming_request(asked), search=True)
         said = naming.read_names(spoken_part(reply.completions[0]).text)
-        if said == []:
+        if said == [] and self.effort.weighs_evidence:
             raise Skipped("The question is about the whole scene.")
         return [name for name in said or () if naming.is_from(name, asked)] or [None]
 

@@ -5,6 +5,8 @@ import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from situ_agent.actions import geometry
 from situ_agent.errors import NotFound, SituError, Skipped, TimedOut, Unavailable
 from situ_agent.imaging import Box, Detail, View
@@ -14,13 +16,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-BEAM = (4, 2, 2, 1, 1, 1)
-"""How many tiles of each level are opened."""
 _LAST_TILE_SIDE = 400
 _SAME_TILE_IOU = 0.7
 _BOXES_CHECKED = 2
 _DRIFT = 1 / 16
 """How far off, as a share of the picture, a box may be and still lie in the crop that checks it."""
+_EVERYWHERE = 2 / 3
+_VOTE = 4.0
+"""The most log odds with which one tile speaks for or against a point."""
 SEEN = 0.5
 
 
@@ -57,6 +60,30 @@ def _best_first(sightings: Iterable[Sighting]) -> list[Sighting]:
     return sorted(sightings, key=lambda sighting: -sighting.chance)
 
 
+def place_of(sightings: list[Sighting]) -> Sighting:
+    """The best of `Search.find`'s sightings: a checked box, or else the best tile, narrowed down.
+
+    Tiles overlap, so the thing lies where the likely ones meet and the unlikely ones do not reach.
+    """
+    best = next((each for each in sightings if each.is_boxed and each.chance >= SEEN), sightings[0])
+    if best.is_boxed:
+        return best
+    cells = best.box.grid(24, 24)
+    x, y = np.array([cell.centre for cell in cells]).T
+    heat = np.zeros(len(cells))
+    for tile in sightings:
+        vote = max(_log_odds(tile.chance) - _log_odds(best.chance) + _VOTE, -_VOTE)
+        heat += vote * ((x >= tile.box.x1) & (x < tile.box.x2) & (y >= tile.box.y1) & (y < tile.box.y2))
+    likely = [cell for cell, value in zip(cells, heat, strict=True) if value > heat.max() - 2]
+    # A tile still says yes to a thing that its edge cuts.
+    narrowed = Box.union(likely).padded(best.box.long_side // 8).intersection(best.box)
+    return best._replace(box=narrowed or best.box)
+
+
+def _log_odds(chance: float) -> float:
+    return math.log((chance + 1e-9) / (1 - chance + 1e-9))
+
+
 class Search:
     def __init__(self, scene: "Scene", view: View) -> None:
         self._scene, self._view = scene, view
@@ -66,15 +93,13 @@ class Search:
         if self._scene.family.boxes:
             found = await self._by_boxes(target)
         else:
-            found = await self._descend(
-                target, await self._scan(target), BEAM if self._scene.effort.is_thorough else (1,)
-            )
+            tiles = await self._scan(target)
+            if len(tiles) > 4 and sum(tile.chance >= SEEN for tile in tiles) > _EVERYWHERE * len(tiles):
+                raise Skipped("What the question asks about is all over the image.")
+            found = await self._descend(target, tiles, self._scene.effort.beam)
         if not found:
             raise NotFound(f"The model saw no {target or 'such thing'}.")
         return found
-
-    def place(self, sightings: list[Sighting]) -> Sighting:
-        return sightings[0]
 
     async def _by_boxes(self, target: "Target") -> list[Sighting]:
         """The overview's boxes and a scan run side by side, so that either can fail."""

@@ -31,8 +31,10 @@ _FORMS = [
 ]
 # Sides that are not the viewer's, contact or depth, and things that only the conversation names.
 _DOES_NOT_FIT = re.compile(
-    r"\b(?:facing|faces|perspective|viewpoint|point of view|own|his|her|its|their|it|them|not|there|any\w*|all|every"
-    r"|both|hand|arm|leg|foot|turn\w*|look\w*|point\w*|moving|driving|heading|walking to\w*|leaning|on top of)\b",
+    r"\b(?:facing|faces|perspective|viewpoint|point of view|own|his|her|its|their|it|them|not|there"
+    r"|any\w*|all|every"
+    r"|both|hand|arm|leg|foot|turn\w*|look\w*|point\w*|moving|driving|heading|walking to\w*|leaning"
+    r"|on top of)\b",
     re.IGNORECASE,
 )
 _OPTION_FILLER = {
@@ -53,8 +55,10 @@ _OPTION_FILLER = {
 }
 # In "Is the cat left of the dog black?", the direction only says which cat.
 _SAYS_MORE = re.compile(
-    r" (?:\w+(?:ing|ed|er)|an?|the|made|in|on|with)\b| (?:black|white|red|green|blue|yellow|orange|purple|pink|brown"
-    r"|gr[ae]y|open|empty|full|off|lit|big|small|large|tall|short|old|new|wet|dry|round|square|asleep|wooden)$",
+    r" (?:\w+(?:ing|ed|er)|an?|the|made|in|on|with)\b| (?:black|white|red|green|blue|yellow|orange"
+    r"|purple|pink|brown"
+    r"|gr[ae]y|open|empty|full|off|lit|big|small|large|tall|short|old|new|wet|dry|round|square"
+    r"|asleep|wooden)$",
     re.IGNORECASE,
 )
 _PICTURE = re.compile(r"(?:whole )?(?:image|photo|picture|frame)", re.IGNORECASE)

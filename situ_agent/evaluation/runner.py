@@ -4,7 +4,6 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 
@@ -72,7 +71,7 @@ def _settings(situ: Situ, cases: Dataset, seed: int) -> Settings:
         "exact": getattr(situ.model, "exact", None),
         "preset": situ.preset.name,
         "paths": situ.preset.paths,
-        "efforts": [asdict(stage.effort) for stage in situ.preset.stages],
+        "efforts": [repr(stage.effort) for stage in situ.preset.stages],
         "selector": selector_name(situ.selector),
         "budget": situ.budget,
         "timeout": situ.timeout,

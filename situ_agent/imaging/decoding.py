@@ -31,7 +31,8 @@ def check_size(size: Size) -> None:
         raise InputError("The image has no pixels.")
     if width * height > MAX_PIXELS:
         raise InputError(
-            f"The image is {width}x{height}, over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down."
+            f"The image is {width}x{height}, over the limit of {MAX_PIXELS // 10**6} megapixels. "
+            f"Scale it down."
         )
 
 

@@ -57,7 +57,7 @@ class Photo:
             case str() | os.PathLike():
                 return _from_file(_read(Path(image).expanduser()))
         raise InputError(
-            f"An image is a path, bytes, a PIL image, a numpy array or a data URL, not {type(image).__name__}."
+            f"An image is a path, bytes, a PIL image, an array or a data URL, not {type(image).__name__}."
         )
 
 

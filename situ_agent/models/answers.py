@@ -2,7 +2,6 @@
 
 import math
 import re
-import zlib
 from collections.abc import Sequence
 from itertools import accumulate
 from string import ascii_uppercase as LETTERS
@@ -21,7 +20,8 @@ _ANSWER_LABEL = re.compile(
 )
 
 _LABELLED_LETTER = re.compile(
-    r"(?i:answer|option|choice|答案|选项|选)(?i:\s+is|\s+would be|是|为)?(?i:\s+option)?[\s:：*(（\[\"'>]{0,12}"
+    r"(?i:answer|option|choice|答案|选项|选)(?i:\s+is|\s+would be|是"
+    r"|为)?(?i:\s+option)?[\s:：*(（\[\"'>]{0,12}"
     r"(?!I [a-z]|A (?!is\b|because\b)[a-z])([A-Z](?![A-Za-z0-9'’-])|[a-z](?=[).*\]]|\s*$))"
 )
 _LEADING_LETTER = re.compile(
@@ -30,16 +30,20 @@ _LEADING_LETTER = re.compile(
 _BRACKETED_LETTER = re.compile(r"(?:[(（\[{]|\*\*|\bis:? )([A-Z])(?:[)）\]}.]|\*\*|$)")
 
 _NON_ANSWER = re.compile(
-    r"\b(?:i|we)(?: am|['’]m| are)? ?(?:can ?not|can['’]t|could ?n['’o]t|do ?n['’o]t|unable|not able|not sure|won['’]t)"
+    r"\b(?:i|we)(?: am|['’]m| are)? ?(?:can ?not|can['’]t|could ?n['’o]t|do ?n['’o]t|unable"
+    r"|not able|not sure|won['’]t)"
     r"|^\W*(?:(?:i['’]m |i am )?sorry\b|as an ai\b|unanswerable|unknown\W*$|unclear\W*$|unable to|n/a\W*$)"
     r"|\b(?:can ?not|can['’]t) be (?:seen|determined|answered|identified|read)|^\W*(?:can ?not|can['’]t) \w"
-    r"|(?:\bnot|n['’]t) (?:clearly )?(?:possible to|enough (?:information|detail))|\bimpossible to (?:tell|say|det)"
+    r"|(?:\bnot|n['’]t) (?:clearly )?(?:possible to|enough (?:information|detail))"
+    r"|\bimpossible to (?:tell|say|det)"
     r"|无法|抱歉|看不清|不能确定",
     re.IGNORECASE,
 )
 _ABSENCE = re.compile(
-    r"\bthere (?:is|are)(?: no\b|n['’]t| not)|(?:\bnot|n['’]t) (?:clearly )?(?:visible|shown|present|in (?:the|this) )"
-    r"|\b(?:image|picture|photo|crop) does ?n['’o]t|\bno [\w -]{1,60}(?:visible|present|in (?:the|this) (?:image|pic|pho))"
+    r"\bthere (?:is|are)(?: no\b|n['’]t| not)|(?:\bnot|n['’]t) (?:clearly )?(?:visible|shown"
+    r"|present|in (?:the|this) )"
+    r"|\b(?:image|picture|photo|crop) does ?n['’o]t|\bno [\w -]{1,60}(?:visible|present|in (?:the"
+    r"|this) (?:image|pic|pho))"
     r"|看不到|没有看到|图[片像]?[中里]没有|未显示",
     re.IGNORECASE,
 )
@@ -65,7 +69,7 @@ class Spoken(NamedTuple):
 
 
 def spoken_part(completion: Completion) -> Spoken:
-    """Without reasoning or end token. A server may take reasoning out of the text, never out of the tokens."""
+    """Without reasoning or end token. A server may take reasoning out of the text, but not the tokens."""
     positions = completion.positions
     last = positions[-1].token if positions else "."
     if _END_TOKEN.fullmatch(last) and not (last and completion.text.endswith(last)):
@@ -147,8 +151,7 @@ def loops(text: str) -> bool:
         run = max(period * (3 if period > 15 else 6), 24)
         if run <= len(tail) and tail[-run:-period] == tail[period - run :]:
             return True
-    encoded = re.sub(r"\d+", "0", tail).encode()
-    return len(encoded) > 400 and len(zlib.compress(encoded)) < len(encoded) / 12
+    return False
 
 
 def declines(text: str) -> bool:

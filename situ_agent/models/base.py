@@ -52,7 +52,7 @@ class VisionModel(ABC):
         family: str | Family | None = None,
         max_in_flight: int = DEFAULT_MAX_IN_FLIGHT,
     ) -> "VisionModel":
-        """A model on vLLM or another OpenAI-compatible server. Its name comes from the server if not given."""
+        """A model on vLLM or another OpenAI-compatible server, which is asked for its name if need be."""
         from situ_agent.models.served import ServedModel
 
         return ServedModel.at(

@@ -19,7 +19,8 @@ _BOX = re.compile(
             rf"{_OPEN}{_N}{_COMMA}{_N}{_COMMA}{_N}{_COMMA}{_N},?\s{{0,80}}+{_CLOSE}",
             rf"{_OPEN}{_N}{_COMMA}{_N}{_CLOSE}\s{{0,80}}+(?:{_COMMA}|to|-)?\s{{0,80}}+"
             rf"{_OPEN}{_N}{_COMMA}{_N}{_CLOSE}",
-            rf"(?:\[|<b?box>|box_start\|>|of_box\|>|box(?:_2d)?[\"']?: ?[\"']){_N}[, ]?(?<=[, ]){_N}[, ]?(?<=[, ])"
+            rf"(?:\[|<b?box>|box_start\|>|of_box\|>"
+            rf"|box(?:_2d)?[\"']?: ?[\"']){_N}[, ]?(?<=[, ]){_N}[, ]?(?<=[, ])"
             rf"{_N}[, ]?(?<=[, ]){_N}(?:[\]<]|(?<=[\"'])[,}}])",
             "".join(
                 _CORNER_KEY.format(names)
@@ -30,7 +31,8 @@ _BOX = re.compile(
     )
 )
 _NOTHING = re.compile(
-    r"\b(?:there (?:is|are) no|there (?:is|are)n['’]t|none\b|nothing\b|null\b|no (?:such|objects?|items?|relevant)"
+    r"\b(?:there (?:is|are) no|there (?:is|are)n['’]t|none\b|nothing\b|null\b|no (?:such|objects?"
+    r"|items?|relevant)"
     r"|no [\w -]{1,60} (?:found|visible|present|detected|in (?:the|this))"
     r"|(?:not|n['’]t) (?:be )?(?:found|visible|present|detected|seen))"
     r"|(?:not|n['’]t|unable to) (?:see|find|locate|detect|identify|contain|show|appear)"

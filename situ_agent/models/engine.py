@@ -16,7 +16,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor, DynamicCach
 from situ_agent.models.families import Family
 from situ_agent.models.int8 import int8_is_supported, quantise
 from situ_agent.models.messages import Completion, Picture, Position, Reply, Request, as_plain_text
-from situ_agent.models.tiles import COARSE_SIDE, encode_tile, example_picture
+from situ_agent.models.tiles import EXAMPLE_SIDE, encode_tile, example_picture
 from situ_agent.prompting import prompt
 
 _PREFIX_CACHE_BYTES = 1 << 30
@@ -61,9 +61,8 @@ class Engine:
         self._tile: int | None = (getattr(self.processor.image_processor, "max_image_size", None) or {}).get(
             "longest_edge"
         )
-        # The shortcuts are measured on the 512 px SmolVLM models only.
-        self._takes_shortcuts = self._tile == 512 and not exact
-        in_int8 = self._takes_shortcuts and int8_is_supported(self.device)
+        # Its accuracy has been measured on the 512 px SmolVLM models only.
+        in_int8 = self._tile == 512 and not exact and int8_is_supported(self.device)
         dtype = torch.float32 if in_int8 else best_dtype(self.device)
         model: Any = AutoModelForImageTextToText.from_pretrained(source, dtype=dtype)
         self.model = model.to(self.device).eval()
@@ -101,8 +100,6 @@ class Engine:
         largest = self.processor.image_processor.size.get("longest_edge")
         if family.boxes == "pixels" and largest:  # For Qwen, this "edge" is a number of pixels.
             return replace(family, max_pixels=min(family.max_pixels, largest))
-        if family.tile and self._takes_shortcuts:
-            return replace(family, view_pixels={**family.view_pixels, "refine": COARSE_SIDE**2})
         if family.tile and self._tile and self._tile != family.tile:
             return replace(family, tile=self._tile, max_pixels=largest**2)
         return family
@@ -170,7 +167,7 @@ class Engine:
         if self._tile and batch[0]:
             # Left alone, the processor scales every picture up to its largest size: 17 tiles for a thumbnail.
             longest = max(max(picture.size) for picture in batch[0])
-            tile = COARSE_SIDE if self._takes_shortcuts and longest == COARSE_SIDE else self._tile
+            tile = EXAMPLE_SIDE if longest == EXAMPLE_SIDE else self._tile
             options |= {
                 "do_image_splitting": longest > tile,
                 "size": {"longest_edge": math.ceil(longest / tile) * tile},

@@ -15,7 +15,7 @@ _MAX_ASPECT = 190
 
 _VIEW_PIXELS: Mapping[Detail, int] = {
     "overview": 4000 * _QWEN_TOKEN,
-    "medium": 1800 * _QWEN_TOKEN,
+    "medium": 1400 * _QWEN_TOKEN,
     "close": 784 * _QWEN_TOKEN,
     "probe": 576 * _QWEN_TOKEN,
     "refine": 256 * _QWEN_TOKEN,
@@ -41,6 +41,8 @@ class Family:
     """Whether a close view is answered better with the whole image beside it."""
     answer_prefix: str = ""
     """What the model says before an option's letter; supplying it saves those tokens."""
+    answers_in_words: bool = False
+    """Whether it names a thing more reliably than it picks the thing's letter."""
     thinks: bool = False
     """Whether its chat template takes `enable_thinking`."""
 
@@ -110,7 +112,7 @@ FAMILIES = {family.name: family for family in (
            max_pixels=6144 * _QWEN_TOKEN, thinks=True),
     Family("gemma", r"(?<!pali)gemma|gemini", "thousandths_y_first", max_pixels=1536 * 1536),
     Family("smolvlm", r"smolvlm", patch=64, tile=512, max_pixels=2048 * 2048, view_pixels=_ONE_TILE,
-           answer_prefix="Answer:"),
+           answer_prefix="Answer:", answers_in_words=True),
     Family("unknown"),
 )}
 # fmt: on

@@ -47,7 +47,7 @@ class Request:
 
     def chat(self, picture_block: Callable[[Picture], dict[str, Any]]) -> list[dict[str, Any]]:
         """Chat messages, without the prefix. Pictures come before text, so that prefix caches hit."""
-        spoken = [
+        spoken: list[tuple[str, list[dict[str, Any]], str]] = [
             (role, [], text)
             for turn in self.turns
             for role, text in zip(("user", "assistant"), turn, strict=True)

@@ -1,4 +1,4 @@
-"""SmolVLM's vision encoder, one tile at a time, with small pictures encoded at their own size."""
+"""SmolVLM's vision encoder, one tile at a time, which keeps its memory small."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import torch
 from PIL import Image, ImageDraw
 from torch.nn.functional import interpolate
 
-COARSE_SIDE = 384
-"""Half the work of a 512 px tile. At 256 px the model no longer recognises what it sees."""
+EXAMPLE_SIDE = 384
+"""The example that calibrates int8 is a small tile, which halves the wait for it."""
 
 
 def encode_tile(model: Any, pixels: torch.Tensor) -> torch.Tensor:
@@ -27,7 +27,7 @@ def encode_tile(model: Any, pixels: torch.Tensor) -> torch.Tensor:
 
 def example_picture() -> Image.Image:
     """Edges, colours and text: enough to show the range of the model's activations."""
-    fractal = Image.effect_mandelbrot((COARSE_SIDE, COARSE_SIDE), (-0.8, -0.3, -0.5, 0.0), 120)
+    fractal = Image.effect_mandelbrot((EXAMPLE_SIDE, EXAMPLE_SIDE), (-0.8, -0.3, -0.5, 0.0), 120)
     ramps = (ramp("L").resize(fractal.size) for ramp in (Image.linear_gradient, Image.radial_gradient))
     picture = Image.merge("RGB", [fractal, *ramps])
     pen = ImageDraw.Draw(picture)

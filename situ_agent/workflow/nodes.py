@@ -94,13 +94,13 @@ class Nodes:
         except Exception as error:
             if isinstance(error, SituError) and not is_last:
                 return {"stage": number + 1}
-            del self._scenes[asked["id"]]
+            self._scenes.pop(asked["id"], None)
             raise
         winner = next((c for c in result.candidates if c.rank == 1), None)
         has_seen = winner is not None and (winner.support is None or winner.support >= _SEEN)
-        if not is_last and not (has_seen and result.confidence >= self.preset.enough):
+        if not is_last and not (has_seen and result.confidence >= self.preset.stages[number].enough):
             return {"stage": number + 1}
-        del self._scenes[asked["id"]]
+        self._scenes.pop(asked["id"], None)
         emit(Selected(path=result.path, result=result))
         return {"stage": None, "result": result.model_dump(mode="json")}
 

@@ -16,6 +16,8 @@ class Stage:
     effort: Effort
     optional: tuple[str, ...] = ()
     """Those of `paths` that run only where they earn their cost: a large image and a model with boxes."""
+    enough: float = 0.0
+    """The question ends here if the winner's view saw the object, and the confidence is at least this."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,6 @@ class Preset:
     name: str
     stages: tuple[Stage, ...]
     selector: str | Selector
-    enough: float = 0.5
-    """A later stage runs only while the answer's confidence is below this."""
 
     @property
     def paths(self) -> list[str]:
@@ -56,7 +56,8 @@ _PAPER_VIEWS = ("draw_boxes", "grounding_crop", "grid_crop")
 _PAPER = Effort(samples=5, detail="large", locate_detail="full", probe_detail="large", weighs_evidence=False)
 _GREEDY = replace(_PAPER, samples=1)
 _THOROUGH = Stage((DIRECT, *_PAPER_VIEWS, "zoom", "relation"), Effort(), optional=_PAPER_VIEWS)
-_FIRST_LOOK = Stage(("overview", "zoom", "relation"), Effort(is_thorough=False))
+_FIRST_LOOK = Stage(("overview", "zoom", "relation"), Effort(is_thorough=False, beam=()), enough=0.4)
+_SEARCH = Stage(("zoom", "relation"), Effort(beam=(3, 1, 1, 1, 1, 1)))
 
 PRESETS = {
     preset.name: preset
@@ -64,7 +65,7 @@ PRESETS = {
         Preset("default", (_THOROUGH,), "evidence"),
         Preset(
             "fast",
-            (_FIRST_LOOK, Stage(("zoom", "relation"), Effort()), Stage((DIRECT,), Effort())),
+            (_FIRST_LOOK, _SEARCH, Stage((DIRECT,), Effort())),
             "evidence",
         ),
         Preset("paper", (Stage((DIRECT, *_PAPER_VIEWS), _PAPER),), "mean_entropy"),

@@ -11,14 +11,13 @@ _SAW_NOTHING = 0.05
 """Below this support, an answer is a guess about something that the view does not show."""
 
 
-def latest(by_stage: Sequence[Sequence[Candidate]]) -> list[Candidate]:
-    """One path's candidates. A later stage replaces an earlier one, except for answers that it lacks."""
-    kept: list[Candidate] = []
-    for stage in filter(None, by_stage):
-        answered = {c.view.pixel_key for c in stage if c.view and c.status == "answered"}
-        kept = [c for c in kept if c.status == "answered" and c.view and c.view.pixel_key not in answered]
-        kept += stage
-    return kept
+def latest(by_stage: Sequence[Sequence[Candidate]]) -> Sequence[Candidate]:
+    """One path's candidates: those of the last stage in which it answered, or else in which it ran."""
+    ran = [stage for stage in by_stage if stage]
+    answered = [stage for stage in ran if any(c.status == "answered" for c in stage)]
+    if not answered:
+        return ran[-1] if ran else []
+    return [*answered[-1], *(c for c in ran[-1] if c.status == "failed" and ran[-1] is not answered[-1])]
 
 
 def reduce(

@@ -131,6 +131,14 @@ class FakeVllm(Loopback):
     def most_in_flight(self):
         return max(sum(o.started <= seen.started < o.ended for o in self.requests) for seen in self.requests)
 
+    def rounds(self):
+        """The longest chain of requests in which each began after the last had ended."""
+        depth = {}
+        for seen in sorted(self.requests, key=lambda seen: seen.started):
+            earlier = (depth[id(other)] for other in self.requests if other.ended < seen.started)
+            depth[id(seen)] = 1 + max(earlier, default=0)
+        return max(depth.values())
+
     def respond(self, handler, raw):
         try:
             if self.api_key and handler.headers.get("Authorization") != f"Bearer {self.api_key}":
