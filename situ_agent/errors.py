@@ -5,8 +5,11 @@ from typing import ClassVar, Literal
 Status = Literal["answered", "not_found", "unusable", "failed", "skipped"]
 
 
-class SituError(Exception):
-    """Any expected failure. Raised inside a path, it ends that path alone, with `status`."""
+class SituError(RuntimeError):
+    """Any expected failure. Raised inside a path, it ends that path alone, with `status`.
+
+    As a RuntimeError, it is not retried by LangGraph's default policy, and LangGraph Server shows its text.
+    """
 
     status: ClassVar[Status] = "failed"
 

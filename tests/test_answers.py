@@ -24,6 +24,9 @@ def is_direct(seen):
         ("<think>" + STORY * 20, "unusable"),
         ("I'm sorry, but I can't help with that.", "unusable"),
         ("I cannot see it.", "not_found"),
+        ("The image is too blurry to tell.", "not_found"),
+        ("There's no red marker in this crop.", "not_found"),
+        ("Sorry, it's difficult to determine the colour.", "not_found"),
         ("There is no marker in this image.", "not_found"),
         ("The marker is not visible.", "not_found"),
         ("图中没有标记。", "not_found"),
@@ -47,8 +50,19 @@ def test_a_long_answer_comes_back_whole(make, server):
     assert make(preset="plain").ask(marked(), "What does the notice say?").answer == STORY
 
 
-def test_a_quoted_apology_is_an_answer(make, server):
-    server.script = lambda seen: '"Sorry, we can\'t take cards"'
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '"I can\'t see why not"',
+        "Sorry, we're closed",
+        "We don't deliver",
+        "No, it is not in the water.",
+        "It is blue, but I can't tell the shade.",
+        "The car is red, although the plate is not visible.",
+    ],
+)
+def test_an_honest_answer_is_not_taken_for_a_refusal(make, server, reply):
+    server.script = lambda seen: reply
     assert make(preset="plain").ask(marked(), "What does the notice say?").confidence > 0.9
 
 

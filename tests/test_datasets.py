@@ -156,7 +156,37 @@ def test_every_way_of_saying_c_scores_as_c(given):
         ("open or closed", "open", False),
         ("4.5", "4", False),
         ("reopened", "open", False),
+        ("€5", "$5", False),
+        ("Gate", "Gate A", False),
+        ("A-", "A+", False),
+        ("3", "3.0", True),
+        ("It is A.", "A", True),
+        ("Yes", "TRUE", True),
     ],
 )
 def test_open_answers_score_by_normalised_match(given, expected, right):
     assert is_right(given, expected, "What does the sign say?") == right
+
+
+def test_a_stray_quote_costs_its_own_row_only(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        'sep=;\nimage;question;answer;x, y\na.jpg;Sign?;"OPEN\nb.jpg;Why?;so;1\nc.jpg;How?;thus'
+    )
+    cases = list(Dataset(tmp_path / "a.csv"))
+    assert [(case.answer, case.options) for case in cases] == [("", ()), ("so", ()), ("thus", ())]
+    assert "Line 3" in cases[0].error
+
+
+@pytest.mark.parametrize(
+    ("fields", "options", "answer"),
+    [
+        ({"options": {"A": "red", "B": "blue"}, "answer": "B"}, ("red", "blue"), "blue"),
+        ({"choices": ["red", "blue"], "answer": "BLUE"}, ("red", "blue"), "blue"),
+        ({"options": float("nan"), "answer": 4, "x": 1, "y": 2}, (), "4"),
+        ({"options": ["red", "blue"], "answer": "dark red"}, (), ""),
+        ({"answer": ["red", "crimson"]}, (), ""),
+    ],
+)
+def test_a_label_is_read_exactly_or_the_row_is_bad(tmp_path, fields, options, answer):
+    (case,) = Dataset(write(tmp_path / "a.jsonl", [{"image": "a.jpg", "question": QUESTION} | fields]))
+    assert (case.options, case.answer, bool(case.error)) == (options, answer, not answer)

@@ -196,6 +196,8 @@ def test_several_objects_are_shown_together_with_their_positions(make, server):
         ("Is the cat to the left of the dog black?", None, None),
         ("Is the cat to the left of the dog black or white?", None, None),
         ("Is the cat under the table?", None, None),
+        ("Is the animal on the left a dog?", None, None),
+        ("Is the price of diesel higher than the price of petrol?", None, None),
     ],
 )
 def test_a_relation_abstains_on_what_it_does_not_fit(question, options, answer):
@@ -213,6 +215,7 @@ def test_a_relation_abstains_on_what_it_does_not_fit(question, options, answer):
         ("Is there a fox in the picture?", ["fox"]),
         ("What colour is it?", ["lamp"]),
         ("Which is taller, the lamp or the vase?", []),
+        ("Which is closer to the camera, the van or the car?", []),
         ("风筝是什么颜色？", []),
     ],
 )
@@ -221,3 +224,41 @@ def test_plain_wording_names_the_object_without_the_model(question, names):
         names_by_wording(Question.checked(question, history=[("Where is the lamp?", "On the desk.")]))
         == names
     )
+
+
+@pytest.mark.parametrize(
+    ("question", "needs_whole_image"),
+    [
+        ("What is the weather like?", True),
+        ("Was this taken indoors or outdoors?", True),
+        ("What is the number of the red cars in the image?", True),
+        ("图中有几只狗？", True),
+        ("What is written on the weather station?", False),
+        ("What colour is the outdoor chair?", False),
+        ("What colour is the background of the sign?", False),
+        ("What is the number of the bus?", False),
+        ("What is the phone number of Joe's Pizza?", False),
+        ("How many minutes does the parking sign allow?", False),
+    ],
+)
+def test_which_questions_need_the_whole_image(question, needs_whole_image):
+    assert Question(question).needs_whole_image == needs_whole_image
+
+
+def test_without_boxes_a_probes_yes_does_not_prove_that_a_thing_is_there(make, server):
+    server.root = "acme/seer"
+    assert make().ask(marked(), "Is there a marker?").path == "direct"
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("fault", ["slow", "unreadable"])
+def test_one_bad_tile_does_not_cost_the_search(make, server, fault):
+    def is_bad(seen):
+        return seen.kind == "probe" and not seen.markers
+
+    if fault == "slow":
+        server.delay = lambda seen: 60 if is_bad(seen) else 0
+    else:
+        server.script = lambda seen: "Plain grey." if is_bad(seen) else None
+    result = make(paths=["zoom"]).ask(marked(), QUESTION, timeout=6)
+    assert (result.answer, bool(result.notes)) == ("blue", fault == "slow")

@@ -119,7 +119,11 @@ def test_one_folder_never_mixes_settings_or_data_sets(make, server, dataset, tmp
         == len(server.requests)
         == 3
     )
-    dataset.write_text(dataset.read_text().replace("colour", "hue"))
+    server.root = "Qwen/Qwen2.5-VL-3B-Instruct"
+    with pytest.raises(SituError, match="weights was"):
+        evaluate(make(preset="plain"), dataset, tmp_path / "run")
+    server.root = type(server).root
+    (tmp_path / "1.jpg").write_bytes(marked("yellow"))
     with pytest.raises(SituError, match="different data set"):
         evaluate(make(preset="plain"), dataset, tmp_path / "run")
     assert len(read_run(tmp_path / "run")[1]) == len(server.requests) == 3
@@ -161,6 +165,8 @@ def test_intervals_and_averages():
     scores = [n < 50 for n in range(100)]
     assert figure(apart, scores).interval == pytest.approx((0.4, 0.6), abs=0.02)
     assert figure(apart, scores, kinds_weigh_equally=True).value == pytest.approx((1 + 30 / 80) / 2)
+    unread = [*apart[:30], record.model_copy(update={"kind": ""})]
+    assert figure(unread, [1] * 30 + [0], kinds_weigh_equally=True).value > 0.96
     together = [record.model_copy(update={"image": str(n // 25)}) for n in range(100)]
     assert figure(together, scores).interval == (0, 1)
     assert auroc([0.9, 0.5], [0.5, 0.1]) == 0.875

@@ -71,6 +71,7 @@ def test_a_wrong_extension_does_not_matter(tmp_path):
         (np.array([[0, 2056, 4095]], np.uint16), "TIFF"),
         (np.array([[0, 0.502, 1]], np.float32), "TIFF"),
         (np.array([[np.nan, 128, 255]], np.float32), "TIFF"),
+        (np.array([[-9999, 128, 255.4]], np.float32), "TIFF"),
     ],
 )
 def test_deep_grey_keeps_its_tones(values, format):
@@ -189,3 +190,14 @@ def test_frames_cover_no_target_even_a_neighbour_of_one():
     changed = np.asarray(drawn)[(np.asarray(drawn) != np.asarray(plain)).any(2)]
     assert all(drawn.crop(box).tobytes() == plain.crop(box).tobytes() for box in near.values())
     assert {tuple(pixel) for pixel in changed.tolist()} == {(0, 0, 0), (255, 255, 255)}
+
+
+def test_a_waiting_photo_holds_no_copy_and_notices_a_change(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(marked())
+    array = np.array(UPRIGHT)
+    waiting = [Photo.open(tmp_path / "a.jpg"), Photo.open(array)]
+    (tmp_path / "a.jpg").write_bytes(marked("red"))
+    array[0, 0] = 0
+    for each in waiting:
+        with pytest.raises(SituError, match="changed"):
+            each.decode()

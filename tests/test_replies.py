@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from situ_agent.actions.naming import read_names
-from situ_agent.models import Completion, Position, answers
+from situ_agent.models import Completion, Position, answers, non_answers
 from situ_agent.models.boxes import parse_boxes
 
 ONE, TWO = (10, 20, 30, 40), (50, 60, 70, 80)
@@ -21,6 +21,13 @@ ONE, TWO = (10, 20, 30, 40), (50, 60, 70, 80)
         ("<ref>cup</ref><box>[[10, 20, 30, 40], [50, 60, 70, 80]]</box>", [ONE, TWO]),
         ("<|box_start|>(10,20),(30,40)<|box_end|>杯子（50，60），（70，80）", [ONE, TWO]),
         ("<box>10 20 30 40</box>", [ONE]),
+        ('[{"bbox_2d": [10, 20, 30, 40}]', [ONE]),
+        ("bbox: 10, 20, 30, 40", [ONE]),
+        ("[[10, 20, 30, 40, 0.93]]", [ONE]),
+        ('{"ymin": 20, "ymax": 40, "x_min": 10, "x_max": 30}', [ONE]),
+        ('{"bbox": {"x": 10, "y": 20, "width": 20, "height": 20}}', [ONE]),
+        ('{"top_left": [10, 20], "bottom_right": [30, 40]}', [ONE]),
+        ('{"bbox_2d": [10, 20, 30, 40], "color": [0, 0, 255, 255]}', [ONE]),
         ('{"bbox_2d": "10,20,30,40"}', [ONE]),
         ('{"bbox": [[10, 20], [30, 40]]}', [ONE]),
         ('{"x1": 10, "y1": 20, "x2": 30, "y2": 40}', [ONE]),
@@ -50,6 +57,7 @@ def test_boxes_are_read_from_replies_that_are_not_json(reply, boxes):
         ('[{"point_2d": [10, 20]}, {"point_2d": [30, 40]}]', False),
         ("[1, 2, 3, 4, 5, 6, 7, 8, 9]", False),
         ("[1234]", False),
+        ('<points x1="10" y1="20" x2="30" y2="40">', False),
     ],
 )
 def test_seeing_nothing_differs_from_being_unreadable(reply, saw_nothing):
@@ -71,7 +79,7 @@ def test_no_pattern_can_scan_an_unbounded_stretch():
     """With every match attempt bounded, a scan is linear in the text."""
     from situ_agent.models import boxes
 
-    for pattern in (boxes._BOX, boxes._NOTHING):
+    for pattern in (boxes._BOX, boxes._NOTHING, boxes._FLAT_OBJECT, boxes._NAMED_NUMBER):
         assert sys.modules["re._parser"].parse(pattern.pattern).getwidth()[1] < 2000
     assert parse_boxes("[1, " * 50_000 + " " * 100_000 + "9" * 100_000).boxes == []
 
@@ -95,6 +103,11 @@ COLOURS = ["red", "dark red", "a blue one", "green"]
         ("A", 0),
         ("Red or green.", None),
         ("E", None),
+        ("The correct answer is B. Option A is wrong.", 1),
+        ("It is green, not red.", 3),
+        ("It is not green.", None),
+        ("There's no green helmet in the image.", None),
+        ("I cannot tell if it is (A) or (B).", None),
         ("I cannot tell if it is green.", None),
     ],
 )
@@ -110,6 +123,8 @@ def test_which_option_a_reply_means(reply, index):
         ("A man walks past the shop. " * 4, True),
         ("1000000000", False),
         ("ha ha ha", False),
+        ("The seats are red, red, red, red, red, red, red", False),
+        ("TOTAL 14.20\n" + "=" * 40, False),
         (
             "Rows of plants, a path, a shed with a green door, and hills beyond. A cart stands by the gate.",
             False,
@@ -117,7 +132,7 @@ def test_which_option_a_reply_means(reply, index):
     ],
 )
 def test_loops_are_told_from_honest_repetition(text, is_loop):
-    assert answers.loops(text) == is_loop
+    assert non_answers.loops(text) == is_loop
 
 
 def completion(text, *tokens):

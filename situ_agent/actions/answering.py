@@ -13,7 +13,7 @@ from situ_agent.actions.scene import Scene
 from situ_agent.actions.search import all_of
 from situ_agent.errors import NotFound, Unusable
 from situ_agent.imaging import View
-from situ_agent.models import Completion, Position, Request, answers
+from situ_agent.models import Completion, Position, Request, answers, non_answers
 from situ_agent.prompting import prompt
 from situ_agent.results import Sample, Token
 from situ_agent.selection import (
@@ -69,7 +69,7 @@ async def answer(view: View, scene: Scene, *, reasoned: bool = False) -> list[Sa
         if (
             longer
             and not request.prefix
-            and any(c.cut_off and not answers.loops(c.text) for c in completions)
+            and any(c.cut_off and not non_answers.loops(c.text) for c in completions)
         ):
             return await sample(replace(request, max_tokens=longer[0]))
         return _usable(completions, view, scene, reasoned=reasoned)
@@ -85,11 +85,12 @@ async def answer(view: View, scene: Scene, *, reasoned: bool = False) -> list[Sa
 
 
 async def _by_words(view: View, scene: Scene, lettered: Request, shots: list[Shot]) -> list[Sample]:
-    """For a close view on a model that is poor at letters. Empty where that does not apply."""
+    """For a model that is poor at letters. Empty where that does not apply."""
     question = scene.question
-    applies = scene.family.answers_in_words and view.evidence and lettered.samples == 1
-    telling = words.telling_words(question.options) if applies and not question.asks_if_present else None
-    if not telling:
+    # Beside a search, `direct` stays the plain model's own answer.
+    applies = view.evidence or (scene.effort.weighs_evidence and scene.reason_not_to_search())
+    telling = words.telling_words(question.options) if applies and scene.family.answers_in_words else None
+    if not telling or lettered.samples > 1:
         return []
     context = f"{question.earlier}\n{view.description}".strip()
     openly = Request(prompt("answer_brief", context=context, question=question.text), max_tokens=1)
@@ -132,7 +133,7 @@ def _read(completion: Completion, view: View, scene: Scene, *, reasoned: bool) -
     spoken = answers.spoken_part(completion)
     if reasoned:
         spoken = answers.conclusion(spoken)
-    if answers.loops(completion.text):
+    if non_answers.loops(completion.text):
         raise Unusable("The reply looped.")
     if completion.cut_off:
         raise Unusable("The reply was cut off before its end.")
@@ -163,10 +164,12 @@ def _check_is_answer(text: str, question: Question, sample: Sample | None = None
     # A long reply that opens with a caveat still goes on to answer.
     if len(text) > 300:
         return
-    if answers.declines(text) or (answers.reports_absence(text) and not question.accepts_absence):
-        if re.search(r"\b(?:help|assist|provide|comply|as an ai)\b", text, re.IGNORECASE):
-            raise Unusable(f"The model refused: {' '.join(text.split())}")
-        raise CannotSee(f"The model said: {' '.join(text.split())}", sample)
+    said = " ".join(text.split())
+    if non_answers.refuses(text):
+        raise Unusable(f"The model refused: {said}")
+    is_absent = non_answers.reports_absence(text) and not question.accepts_absence
+    if is_absent or non_answers.cannot_tell(text):
+        raise CannotSee(f"The model said: {said}", sample)
 
 
 def _read_choice(spoken: answers.Spoken, question: Question) -> tuple[str, str, list[bool]]:

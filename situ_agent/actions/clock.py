@@ -10,6 +10,9 @@ from situ_agent.errors import TimedOut
 
 T = TypeVar("T")
 
+_SEARCH_SHARE = 0.75
+"""The rest of the time is kept for answering from what was found."""
+
 
 class Clock:
     def __init__(self, timeout: float) -> None:
@@ -18,8 +21,11 @@ class Clock:
         self._since: float | None = None
         self._is_on = False
         self._queued = self._in_flight = 0
-        self._alarm: asyncio.TimerHandle | None = None
-        self._rung: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._timers: list[asyncio.TimerHandle] = []
+        self._loop = asyncio.get_running_loop()
+        self._alarms: dict[float, asyncio.Future[None]] = {
+            share: self._loop.create_future() for share in (_SEARCH_SHARE, 1.0)
+        }
 
     @property
     def seconds(self) -> float:
@@ -27,7 +33,7 @@ class Clock:
 
     @property
     def has_run_out(self) -> bool:
-        return self._rung.done()
+        return self._alarms[1.0].done()
 
     def switch(self, *, on: bool) -> None:
         self._is_on = on
@@ -48,12 +54,12 @@ class Clock:
             slots.release()
             self._update(in_flight=-1)
 
-    async def race(self, work: Coroutine[Any, Any, T]) -> T:
+    async def race(self, work: Coroutine[Any, Any, T], *, search: bool = False) -> T:
         """The result of `work`, which is cancelled if the deadline comes first."""
-        task = asyncio.create_task(work)
+        task, alarm = asyncio.create_task(work), self._alarms[_SEARCH_SHARE if search else 1.0]
         try:
-            if not self.has_run_out:
-                await asyncio.wait((task, self._rung), return_when=asyncio.FIRST_COMPLETED)
+            if not alarm.done():
+                await asyncio.wait((task, alarm), return_when=asyncio.FIRST_COMPLETED)
             if task.done():
                 return task.result()
             raise TimedOut(f"The timeout of {self.timeout:g} s passed.")
@@ -64,11 +70,12 @@ class Clock:
         self._queued += queued
         self._in_flight += in_flight
         self._spent, self._since = self.seconds, None
-        if self._alarm:
-            self._alarm.cancel()
+        while self._timers:
+            self._timers.pop().cancel()
         if self._is_on and (self._in_flight or not self._queued):
             self._since = time.monotonic()
-            if not self.has_run_out:
-                self._alarm = self._rung.get_loop().call_later(
-                    self.timeout - self._spent, self._rung.set_result, None
-                )
+            self._timers = [
+                self._loop.call_later(self.timeout * share - self._spent, alarm.set_result, None)
+                for share, alarm in self._alarms.items()
+                if not alarm.done()
+            ]

@@ -4,21 +4,21 @@ import re
 
 from situ_agent.actions.question import Question
 from situ_agent.models import Request
+from situ_agent.patterns import any_of, one_word_of
 from situ_agent.prompting import prompt
 
 MOST_OBJECTS = 4
 _LONGEST_NAME = 80
-_NOT_A_THING = re.compile(
-    r"none|nothing|n/a|no objects?|(?:the |this )?(?:whole )?(?:image|photo|picture|scene)|无|没有"
+_NOT_A_THING = any_of(
+    r"none|nothing|n/a|no objects?|无|没有", r"(?:the |this )?(?:whole )?(?:image|photo|picture|scene)"
 )
 _JSON_KEY = re.compile(r'"\w+"\s*:|```\w*')
 _LEAD_IN = re.compile(r"^(?:\d+[.)]\s+|[-*•]\s+)?(?:[\w ]{1,30}:\s+)?(?:(?:and|the|an?)\s+)*", re.IGNORECASE)
 
 _THE = r"(?:the|that|this|those|these|an?|any)"
-_QUALITY = (
-    r"(?:\w+ )?(?:colou?rs?|shape|material|size|type|kind|brand|pattern|texture|style|breed|species"
-    r"|make|model"
-    r"|name|pose|posture|state|position|location|orientation|direction|gender|age|purpose)"
+_QUALITY = r"(?:\w+ )?" + one_word_of(
+    "colou?rs? shape material size type kind brand pattern texture style breed species make model name pose "
+    "posture state position location orientation direction gender age purpose"
 )
 _ALTERNATIVES = r"[\w-]+(?:, [\w-]+)*,? or [\w-]+"
 _FORMS = [
@@ -32,18 +32,17 @@ _FORMS = [
         rf"(?:what|which|how|where|who|read)\b.*?\b{_THE} (.+)",
     )
 ]
-_TRAILING = re.compile(
-    r"(?:[,:] .*| (?:(?:shown|visible|seen) )?(?:in|on|of) (?:the|this) (?:image|photo|picture"
-    r"|scene)| here| anywhere"
-    rf"|'s {_QUALITY}| (?:says?|reads?|shows?|displays?|offers?|indicates?|have|has|holding|wearing"
-    rf"|carrying|doing"
-    r"|made (?:of|from)|located|painted|looks? like|for|on|in))+$",
-    re.IGNORECASE,
+_LAST_VERB = one_word_of(
+    "says? reads? shows? displays? offers? indicates? allows? have has holding wearing carrying doing "
+    "made.of made.from located painted looks?.like for on in here anywhere"
 )
-_LEFT_TO_THE_MODEL = re.compile(
-    r"\b(?:and|or|than|between|same|both|relative|compared|it|its|they|them|their|he|she|his|her|one$"
-    r"|you|question|answer|following)\b|^(?:image|photo|picture|scene)\b|^(?:is|was)\b|[?.!\n]",
-    re.IGNORECASE,
+_IN_THE_PICTURE = r"(?:(?:shown|visible|seen) )?(?:in|on|of) (?:the|this) (?:image|photo|picture|scene)"
+_TRAILING = any_of(rf"(?:[,:] .*| {_IN_THE_PICTURE}|'s {_QUALITY}| {_LAST_VERB})+$")
+_COMPARES = any_of(r"\b(?:closer|nearer|farther|further|than|between)\b|[,:] the .* or ")
+_LEFT_TO_THE_MODEL = any_of(
+    r"\b(?:and|or|same|both|relative|compared)\b",
+    r"\b(?:it|its|they|them|their|he|she|his|her|one$|you|question|answer|following)\b",
+    r"^(?:image|photo|picture|scene|is|was)\b|[?!\n]|\. ",
 )
 
 
@@ -56,7 +55,7 @@ def names_by_wording(question: Question) -> list[str]:
     earlier = [asked for asked, _ in reversed(question.history)] if leans_back else []
     for text in (question.text, *earlier):
         match = next(filter(None, (form.fullmatch(text[:300].rstrip("?. ")) for form in _FORMS)), None)
-        name = _TRAILING.sub("", match[1]) if match else ""
+        name = _TRAILING.sub("", match[1]) if match and not _COMPARES.search(text) else ""
         if name and not _LEFT_TO_THE_MODEL.search(name) and not re.fullmatch(_QUALITY, name):
             return [name]
     return []

@@ -1,6 +1,5 @@
 """A checked question, and what its wording says about how to look."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,48 +7,54 @@ from string import ascii_uppercase as LETTERS
 
 from situ_agent.errors import InputError
 from situ_agent.limits import MAX_OPTION_CHARS, MAX_OPTIONS, MAX_QUESTION_CHARS
+from situ_agent.patterns import any_of, one_word_of
 from situ_agent.prompting import prompt
 
 _TURNS_KEPT = 3
 _CHARS_A_TURN = 400
 _PICTURE = r"(?:image|photo(?:graph)?|picture|scene)"
-
-
-def _wording(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
-
-
-_COUNTING = _wording(
-    r"\bhow many\b|^count\b|\b(?:total number|count) of\b|\bnumber of (?!the |this |that |a )",
-    r"多少[个只辆人条张本位把棵]|几[个只辆人条张本位把棵]|数量|\bcombien\b|\bcu[aá]nt[oa]s\b|\bwie viele\b",
+_UNIT = one_word_of(
+    "minutes hours days miles kilomet\\w+ met[er]+s km dollars euros degrees percent points years"
 )
-_EXISTENCE = _wording(
+_SETTING = one_word_of(
+    "weather season time.of.(?:the.)?(?:day|year) mood atmosphere indoors outdoors indoor.or outdoor.or"
+)
+_BACKDROP = r"(?:foreground|background|(?:\w+ )?half)"
+
+_COUNTING = any_of(
+    rf"\bhow many\b(?! {_UNIT}\b)|^count\b|\bcount of\b",
+    r"\b(?:the|total) number of (?!the |this |that |an? )",
+    r"\bthe number of the (?:\w+ ){0,2}(?:\w+[^su\W]s|people|men)\b",
+    r"(?:多少|几)[个只辆人条张本位把棵]|数量|\bcombien\b|\bcu[aá]nt[oa]s\b|\bwie viele\b",
+)
+_EXISTENCE = any_of(
     r"(?:^|[,.] )(?:is|are) (?:there|any\w*)\b|\b(?:do|can) you (?:see|spot|find) (?:a|an|any\w*)\b",
     rf"\bdoes (?:the|this) {_PICTURE} (?:contain|show|have|include)\b",
     rf"^(?:is|are) .*\b(?:visible|present)\b|^is an? .* in (?:the|this) {_PICTURE}|有没有|是否有|有.*吗",
 )
-_WHOLE_SCENE = _wording(
+_WHOLE_SCENE = any_of(
     rf"\b(?:describe|caption|summari[sz]e) (?:what|this\W*$|(?:the|this) (?:whole |entire )?{_PICTURE})",
-    r"\b(?:weather|season|time of (?:the )?(?:day|year)|overall|mood|atmosphere|indoors?"
-    r"|outdoors?)\b(?! (?:sign|van))",
-    r"^what \w+(?: \w+)? the (?:foreground|background|(?:\w+ )?half)\b|\bmostly\b|\bthe (?:largest"
-    r"|biggest) (?:thing|object)",
-    r"\b(?:main|dominant|predominant) (?:subject|colou?r|theme|focus)\b|\bmost of (?:the|this)\b",
+    # Not where the word only describes a thing, as in "weather station".
+    rf"\b{_SETTING}(?=\W*$| (?:is|was|does|do|like|in|of|here|shown|depicted|or|condition|indoor|outdoor))",
+    r"^(?:is|was) (?:it|this) (?:an? )?(?:day|night|sunny|cloudy|raining|snowing|indoor|outdoor)",
+    rf"^what (?:\w+ ){{1,2}}the {_BACKDROP}(?: of (?:the|this) {_PICTURE})?\W*$",
+    r"\b(?:overall|mostly|most of (?:the|this)|the (?:largest|biggest) (?:thing|object))\b",
+    r"\b(?:main|dominant|predominant) (?:subject|theme|focus|colou?r(?! of the (?!image|photo|pic|scene)))",
     rf"\b(?:kind|type|sort) of (?:place|landscape|room|environment|setting|{_PICTURE})\b",
-    rf"\b(?:was|is) (?:this|the {_PICTURE}) (?:{_PICTURE} )?(?:taken|shot|about|of)\b|^where (?:is"
-    rf"|was) this\W*$",
-    rf"^what(?: is|'s) (?:happening|going on)\b|^what(?: is|'s| do you see) (?:shown )?in (?:the"
-    rf"|this) {_PICTURE}\W*$",
-    rf"^what does (?:the|this) {_PICTURE} (?:\w+ )?(?:show|depict)|天气|季节|场景|整体|描述.{{0,3}}[图照]",
+    rf"\b(?:was|is) (?:this|the {_PICTURE}) (?:{_PICTURE} )?(?:taken|shot|about|of)\b",
+    r"^where (?:is|was) this\W*$|^what(?: is|'s) (?:happening|going on)\b",
+    rf"^what(?: is|'s| do you see) (?:shown )?in (?:the|this) {_PICTURE}\W*$",
+    rf"^what does (?:the|this) {_PICTURE} (?:\w+ )?(?:show|depict)",
+    r"天气|季节|场景|整体|描述.{0,3}[图照]",
 )
-_WANTS_DETAIL = _wording(
-    r"\b(?:describe|explain|transcribe|list|summari[sz]e|compare|why|tell me about|in detail"
-    r"|how (?:do|can|does))\b",
-    r"描述|解释|为什么|列出|详细",
+_WANTS_DETAIL = any_of(
+    r"\b(?:describe|explain|transcribe|list|summari[sz]e|compare|why)\b",
+    r"\b(?:tell me about|in detail|how (?:do|can|does))\b|描述|解释|为什么|列出|详细",
 )
-_LEANS_ON_HISTORY = _wording(
+_LEANS_ON_HISTORY = any_of(
     r"\b(?:it|its|they|them|their|he|she|him|his|her|those|(?:that|this|the other|which) one)\b",
-    r"\bthat\W*$|^(?:and|what about|how about)\b|^\S+(?: \S+)?$|[^\x00-ɏ -⁯]",
+    r"\bthat\W*$|^(?:and|what about|how about)\b|^\S+(?: \S+)?$",
+    r"[^\x00-\u024f\u2000-\u206f]",
 )
 
 

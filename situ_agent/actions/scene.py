@@ -162,6 +162,8 @@ class Scene:
     def reason_not_to_search(self) -> str | None:
         if self.question.needs_whole_image:
             return "The question needs the whole image."
+        if self.question.asks_if_present and not self.family.boxes:
+            return "Among dozens of probes, one would say yes by mistake, and no box can check it."
         if max(self.image.size) <= _SMALL_IMAGE_SIDE:
             return "The image is small enough to see whole."
         return None
@@ -171,7 +173,7 @@ class Scene:
         if view.support is not None or not self.effort.weighs_evidence:
             return view.support
         if not view.is_whole:
-            return 0.0 if self.question.needs_whole_image else UNVERIFIED_SUPPORT / 2
+            return 0.0 if self.question.accepts_absence else UNVERIFIED_SUPPORT / 2
         # Counting and "is there" turn on small things, which only the full size can rule out.
         suffices = self.question.is_about_scene or max(self.image.size) <= _SMALL_IMAGE_SIDE
         rules_out = view == self.image and self.question.accepts_absence

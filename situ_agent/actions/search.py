@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from situ_agent.actions import geometry
-from situ_agent.errors import NotFound, SituError, Skipped, TimedOut, Unavailable
+from situ_agent.errors import NotFound, SituError, Skipped, TimedOut, Unavailable, Unusable
 from situ_agent.imaging import Box, Detail, View
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ _DRIFT = 1 / 16
 _EVERYWHERE = 2 / 3
 _VOTE = 4.0
 """The most log odds with which one tile speaks for or against a point."""
+_CUT_SHORT = "The search was cut short, to answer within the timeout."
 SEEN = 0.5
 
 
@@ -87,6 +88,7 @@ def _log_odds(chance: float) -> float:
 class Search:
     def __init__(self, scene: "Scene", view: View) -> None:
         self._scene, self._view = scene, view
+        self._last_error: SituError | None = None
 
     async def find(self, target: "Target") -> list[Sighting]:
         """Places where the target may be, likeliest first. Never empty."""
@@ -98,7 +100,7 @@ class Search:
                 raise Skipped("What the question asks about is all over the image.")
             found = await self._descend(target, tiles, self._scene.effort.beam)
         if not found:
-            raise NotFound(f"The model saw no {target or 'such thing'}.")
+            raise self._last_error or NotFound(f"The model saw no {target or 'such thing'}.")
         return found
 
     async def _by_boxes(self, target: "Target") -> list[Sighting]:
@@ -176,12 +178,19 @@ class Search:
         return _best_first(found)
 
     async def _probe(self, target: "Target", tiles: list[Box], detail: Detail) -> list[Sighting]:
-        async def probe(tile: Box) -> list[Sighting]:
+        """Tiles that cannot be read, paid for or waited for are left out."""
+
+        async def probe(tile: Box) -> Sighting | SituError:
             view = self._view.crop(tile, zoom=1).replace(detail=detail)
             try:
-                return [Sighting(await self._scene.probe(view, target), view, tile)]
-            except Skipped:
-                return []  # Out of budget: go on with the tiles that were seen.
+                chance = await self._scene.caller.clock.race(self._scene.probe(view, target), search=True)
+            except (Skipped, Unusable, TimedOut) as error:
+                return error
+            return Sighting(chance, view, tile)
 
-        probed = await all_of(probe(tile) for tile in tiles if self._view.shows(tile))
-        return _best_first(sighting for each in probed for sighting in each)
+        outcomes = await all_of(probe(tile) for tile in tiles if self._view.shows(tile))
+        if any(isinstance(each, TimedOut) for each in outcomes) and _CUT_SHORT not in self._scene.notes:
+            self._scene.notes.append(_CUT_SHORT)
+        seen = [each for each in outcomes if isinstance(each, Sighting)]
+        self._last_error = next((each for each in outcomes if isinstance(each, SituError)), self._last_error)
+        return _best_first(seen)

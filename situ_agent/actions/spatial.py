@@ -7,6 +7,7 @@ from statistics import NormalDist
 
 from situ_agent.actions.question import Question
 from situ_agent.imaging import Box
+from situ_agent.patterns import any_of
 
 _WORDS = {
     "left": r"left",
@@ -30,37 +31,22 @@ _FORMS = [
     )
 ]
 # Sides that are not the viewer's, contact or depth, and things that only the conversation names.
-_DOES_NOT_FIT = re.compile(
-    r"\b(?:facing|faces|perspective|viewpoint|point of view|own|his|her|its|their|it|them|not|there"
-    r"|any\w*|all|every"
-    r"|both|hand|arm|leg|foot|turn\w*|look\w*|point\w*|moving|driving|heading|walking to\w*|leaning"
-    r"|on top of)\b",
-    re.IGNORECASE,
+_DOES_NOT_FIT = any_of(
+    r"\b(?:facing|faces|perspective|viewpoint|point of view|own|hand|arm|leg|foot|on top of)\b",
+    r"\b(?:turn\w*|look\w*|point\w*|moving|driving|heading|walking to\w*|leaning)\b",
+    r"\b(?:his|her|its|their|it|them|not|there|any\w*|all|every|both)\b",
+    # Amounts are higher and lower too.
+    r"\b(?:price|cost|score|speed|limit|temperature|value|amount|total|rate|level|reading|average)s?\b",
 )
-_OPTION_FILLER = {
-    "the",
-    "a",
-    "an",
-    "is",
-    "are",
-    "on",
-    "to",
-    "at",
-    "of",
-    "side",
-    "than",
-    "and",
-    "it",
-    "located",
-}
+_OPTION_FILLER = set(re.findall(r"\w+", "the a an is are on to at of side than and it located"))
 # In "Is the cat left of the dog black?", the direction only says which cat.
-_SAYS_MORE = re.compile(
-    r" (?:\w+(?:ing|ed|er)|an?|the|made|in|on|with)\b| (?:black|white|red|green|blue|yellow|orange"
-    r"|purple|pink|brown"
-    r"|gr[ae]y|open|empty|full|off|lit|big|small|large|tall|short|old|new|wet|dry|round|square"
-    r"|asleep|wooden)$",
-    re.IGNORECASE,
+_SAYS_MORE = any_of(
+    r" (?:\w+(?:ing|ed)|an?|the|made|in|on|with)\b",
+    r" (?:black|white|red|green|blue|yellow|orange|purple|pink|brown|gr[ae]y|wooden|round|square)$",
+    r" (?:open|empty|full|off|lit|big|small|large|tall|short|old|new|wet|dry|asleep)$",
 )
+# "Is the animal on the left a dog?" has no "of", and "higher than" may be about height or size.
+_PLACES_ONE_FROM_OTHER = any_of(r"(?: of|above|below|under(?:neath)?|beneath)$")
 _PICTURE = re.compile(r"(?:whole )?(?:image|photo|picture|frame)", re.IGNORECASE)
 _ARTICLE = re.compile(r"^(?:the|an?|this|that) ", re.IGNORECASE)
 
@@ -106,11 +92,14 @@ def relation_in(question: Question) -> Relation | None:
     if not match or _DOES_NOT_FIT.search(text) or re.search(r"\bor\b", match["a"] + " " + match["b"]):
         return None
     subject, reference = _ARTICLE.sub("", match["a"]), _ARTICLE.sub("", match["b"])
-    asked = _directions(match.groupdict().get("ways") or "")
+    ways = match.groupdict().get("ways") or ""
+    if ways and not _PLACES_ONE_FROM_OTHER.search(ways) and not re.search(r"located|positioned|placed", text):
+        return None
+    asked = _directions(ways)
     replies = [option.casefold().rstrip(".") for option in question.options]
     if len(asked) == 1 and (not replies or sorted(replies) == ["no", "yes"]):
         # "Is the cat under the table?" is about more than which lies lower in the picture.
-        if not re.search("left|right|above|below|higher|lower", match["ways"], re.IGNORECASE):
+        if not re.search("left|right|above|below|higher|lower", ways, re.IGNORECASE):
             return None
         if _SAYS_MORE.search(reference):
             return None
@@ -122,7 +111,7 @@ def relation_in(question: Question) -> Relation | None:
     else:
         sides = ["left", "right"] if " side of " in text else list(_WORDS)
         answers = {way: [way] for way in asked or sides}
-    if not all(answers.values()) or len({tuple(ways) for ways in answers.values()}) < len(answers):
+    if not all(answers.values()) or len({tuple(claim) for claim in answers.values()}) < len(answers):
         return None
     return Relation(subject, None if _PICTURE.fullmatch(reference) else reference, answers)
 

@@ -2,7 +2,7 @@ from situ_agent.actions import geometry
 from situ_agent.actions.registry import action
 from situ_agent.actions.scene import UNVERIFIED_SUPPORT, Scene, Target
 from situ_agent.actions.search import SEEN, Search, Sighting, all_of, place_of
-from situ_agent.errors import Skipped
+from situ_agent.errors import NotFound, Skipped
 from situ_agent.imaging import Box, View
 from situ_agent.prompting import prompt
 
@@ -18,6 +18,10 @@ async def zoom(view: View, scene: Scene) -> list[View]:
         raise Skipped(reason)
     targets, search = await scene.objects(), scene.search(view)
     found = await all_of(map(search.find, targets))
+    if scene.question.asks_if_present:
+        found = [[each for each in sightings if each.is_boxed and each.chance >= SEEN] for sightings in found]
+        if not all(found):
+            raise NotFound("No box of it stood up to a closer look.")
     places = [place_of(sightings) for sightings in found]
     scene.report(place.box for place in places)
     if len(targets) > 1 or scene.relation:

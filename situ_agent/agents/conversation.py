@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, conver
 
 from situ_agent.errors import InputError
 from situ_agent.imaging import ImageInput
+from situ_agent.prompting import prompt
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,12 @@ def attachment_in(block: object) -> Attachment | None:
     if not isinstance(block, Mapping):
         return None
     # The payload is in the block itself, or one level down.
-    inner = next((block[key] for key in ("image_url", "source", "file", "image") if block.get(key)), block)
+    inner = next(
+        (block[key] for key in ("image_url", "source", "file", "image") if block.get(key) is not None), block
+    )
     fields = {**block, **inner} if isinstance(inner, Mapping) else {"url": inner}
     data = fields.get("base64") or fields.get("data")
-    source = fields.get("url") or fields.get("file_data") or fields.get("path")
+    source = next((fields[key] for key in ("url", "file_data", "path") if fields.get(key) is not None), None)
     if data:
         text = base64.b64encode(data).decode() if isinstance(data, bytes) else str(data)
         source = text if text.startswith("data:") else f"data:;base64,{text}"
@@ -57,7 +60,7 @@ def attachments_in(message: BaseMessage) -> list[Attachment]:
 def text_of(message: BaseMessage) -> str:
     blocks = message.content if isinstance(message.content, list) else [message.content]
     texts = (
-        block if isinstance(block, str) else block.get("text", "")
+        block if isinstance(block, str) else str(block.get("text") or "")
         for block in blocks
         if isinstance(block, str) or block.get("type") in ("text", "input_text", "output_text")
     )
@@ -107,5 +110,6 @@ class Conversation:
                 and replies
                 and "situ_error" not in replies[-1].response_metadata
             ):
-                turns.append([asked, text_of(replies[-1])])
+                is_about_another = bool(self._with_images) and start < self._with_images[-1]
+                turns.append([asked, prompt("other_image") if is_about_another else text_of(replies[-1])])
         return turns

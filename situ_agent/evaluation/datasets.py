@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from situ_agent.errors import InputError
-from situ_agent.evaluation.layouts import LAYOUTS, Case, Layout, text
+from situ_agent.evaluation.layouts import LAYOUTS, Case, Layout, label
 from situ_agent.evaluation.rows import Row, read_rows
 
 PUBLISHED = {
@@ -24,7 +24,7 @@ _ROWS_TO_RECOGNISE = 5
 class Dataset:
     def __init__(self, source: str | Path, seed: int = 0) -> None:
         self._seed = seed
-        path = Path(source).expanduser()
+        path = Path(source)
         if not path.exists() and str(source).lower() in PUBLISHED:
             path = _download(*PUBLISHED[str(source).lower()])
         if not path.exists():
@@ -54,10 +54,10 @@ class Dataset:
             return Case("", error=str(row))
         try:
             return self.layout.read(row, self._folder, self._seed)
-        except (InputError, LookupError, TypeError, ValueError) as error:
+        except (InputError, ArithmeticError, LookupError, TypeError, ValueError) as error:
             reason = str(error) if isinstance(error, InputError) else f"The row is malformed: {error!r}."
-            name, kind = text(row, "id", "index", "question_id"), text(row, "kind", "category")
-            return Case(name, text(row, "question", "text"), kind=kind, error=reason)
+            name, kind = label(row, "id", "index", "question_id"), label(row, "kind", "category")
+            return Case(name, label(row, "question", "text"), kind=kind, error=reason)
 
     def _recognise(self) -> Layout:
         first = list(islice(self._rows(), _ROWS_TO_RECOGNISE))
@@ -79,11 +79,11 @@ class Dataset:
     def _files(self) -> list[Path]:
         if not self._path.is_dir():
             return [self._path]
-        if shards := sorted(self._path.glob("data/*.parquet")):
+        if shards := sorted(self._path.glob("data/[!.]*.parquet")):
             return shards
         tables = [
             f
-            for f in self._path.iterdir()
+            for f in self._path.glob("[!.]*")
             if f.suffix.lower() in (".jsonl", ".json", ".csv", ".tsv", ".parquet")
         ]
         if len(tables) != 1:
@@ -97,13 +97,13 @@ class Dataset:
 
     def _vstar_rows(self, folder: Path) -> Iterator[Row | InputError]:
         images = {file.stem: file for file in sorted(folder.iterdir()) if file.suffix != ".json"}
-        for label in sorted(folder.glob("*.json")):
-            image = images.get(label.stem, label.with_suffix(".jpg")).relative_to(self._folder)
+        for notes in sorted(folder.glob("[!.]*.json")):
+            image = images.get(notes.stem, notes.with_suffix(".jpg")).relative_to(self._folder)
             try:
-                fields = json.loads(label.read_text(encoding="utf-8-sig"))
-                yield fields | {"id": f"{folder.name}/{label.stem}", "kind": folder.name, "image": str(image)}
+                fields = json.loads(notes.read_text(encoding="utf-8-sig"))
+                yield fields | {"id": f"{folder.name}/{notes.stem}", "kind": folder.name, "image": str(image)}
             except (ValueError, TypeError):
-                yield InputError(f"{label.name} is not a JSON object.")
+                yield InputError(f"{notes.name} is not a JSON object.")
 
 
 def _download(repository: str, patterns: list[str]) -> Path:

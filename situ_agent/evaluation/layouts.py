@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
 from typing import Any, NamedTuple
@@ -37,7 +38,9 @@ class Case:
     @property
     def fingerprint(self) -> str:
         image = self.image.name if isinstance(self.image, Path) else self.image
-        digest = hashlib.sha256(json.dumps([self.id, self.question, self.options, self.answer]).encode())
+        digest = hashlib.sha256(
+            json.dumps([self.id, self.question, self.options, self.answer, self.kind, self.boxes]).encode()
+        )
         digest.update(image if isinstance(image, bytes) else image.encode(errors="replace"))
         return digest.hexdigest()[:16]
 
@@ -54,14 +57,23 @@ def text(row: Row, *names: str) -> str:
     return next((cell for name in names if (cell := _cell(row.get(name)))), "")
 
 
+def label(row: Row, *names: str) -> str:
+    """Like `text`, for a row that is already known to be bad."""
+    with suppress(InputError):
+        return text(row, *names)
+    return ""
+
+
 def _cell(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return "" if value is None else str(value).strip()
+    if isinstance(value, list | dict):
+        raise InputError(f"Expected one value, and found {str(value)[:60]}.")
+    return "" if value is None else str(value).strip().encode(errors="replace").decode()
 
 
 def _listed(value: Any) -> list[Any]:
     """A list, or a cell that holds one: in JSON, in Python's notation, or with | between its items."""
+    if isinstance(value, dict):
+        return list(value.values())
     if not isinstance(value, str):
         return list(value or ())
     if value.strip().startswith("["):
@@ -94,13 +106,15 @@ def _image(row: Row, folder: Path) -> Path | bytes | str:
 
 def _by_letter(letter: str, options: tuple[str, ...]) -> str:
     found = find_choice(letter, options)
-    if not found:
+    # A reply may mention its option in passing; a label has to be the option or its letter.
+    said = letter[slice(*found[1])] if found else ""
+    if not found or not (said.upper() == LETTERS[found[0]] or said == letter.rstrip(".。")):
         raise InputError(f"The answer {letter[:60]!r} is not one of the options.")
     return options[found[0]]
 
 
 def _lettered_columns(row: Row) -> tuple[str, ...]:
-    return tuple(cell for letter in LETTERS.lower() if (cell := text(row, letter)))
+    return tuple(takewhile(bool, (text(row, letter) for letter in LETTERS.lower())))
 
 
 def _shuffled(case: Case, seed: int) -> Case:
@@ -110,13 +124,15 @@ def _shuffled(case: Case, seed: int) -> Case:
 
 
 def _own(row: Row, folder: Path, seed: int) -> Case:
-    options = tuple(map(_cell, _listed(row.get("options")))) or _lettered_columns(row)
+    options = tuple(map(_cell, _listed(row.get("options") or row.get("choices")))) or _lettered_columns(row)
     answer = text(row, "answer")
     if not answer:
         raise InputError("The row has no answer.")
     if options and answer not in options:
         answer = _by_letter(answer, options)
-    boxes = tuple(Box(*map(round, box)) for box in _listed(row.get("boxes")))
+    listed = _listed(row.get("boxes"))
+    is_one_box = listed and isinstance(listed[0], int | float)
+    boxes = tuple(Box(*map(round, box)) for box in ([listed] if is_one_box else listed))
     return Case(
         text(row, "id"), text(row, "question"), options, answer, text(row, "kind"), _image(row, folder), boxes
     )

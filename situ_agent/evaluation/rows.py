@@ -2,8 +2,10 @@
 
 import csv
 import json
+import re
+from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from situ_agent.errors import InputError
 
 Row = dict[str, Any]
 
+_BEFORE_HEADER = re.compile(r'[,;"\s]*|sep=.\s*')
 _LARGEST_FIELD = 2**31 - 1
 """An HR-Bench image is several megabytes of base64."""
 
@@ -23,7 +26,8 @@ def read_rows(file: Path) -> Iterator[Row | InputError]:
     try:
         for row in reader(file):
             if isinstance(row, dict):
-                yield {str(name).strip().lower(): value for name, value in row.items()}
+                # pandas writes an empty cell as NaN, the one value that differs from itself.
+                yield {str(name).strip().lower(): v if v == v else None for name, v in row.items()}
             else:
                 yield row if isinstance(row, InputError) else InputError("The row is not a JSON object.")
     except UnicodeDecodeError:
@@ -57,17 +61,45 @@ def _json_array(file: Path) -> Iterable[object]:
 def _delimited(file: Path) -> Iterator[object]:
     csv.field_size_limit(_LARGEST_FIELD)
     with file.open(encoding="utf-8-sig", newline="") as lines:
-        header = next((line for line in lines if line.strip(',;\t" \r\n')), None)
-        if header is None:
+        # Excel reads a first line such as "sep=;", and people add one for it.
+        numbered = dropwhile(lambda each: _BEFORE_HEADER.fullmatch(each[1]), enumerate(lines, 1))
+        if not (first := next(numbered, None)):
             return
-        delimiter = csv.Sniffer().sniff(header, delimiters=",;\t|").delimiter
-        table = csv.reader(chain([header], lines), delimiter=delimiter, skipinitialspace=True)
-        names = next(table)
-        for cells in table:
-            if any(cell.strip() for cell in cells[len(names) :]):
-                yield InputError(f"Line {table.line_num} has more cells than the header. Quote its text.")
+        # Up to the first column that every layout has, so that a comma in a later name does not mislead.
+        sample = re.sub(r"(?i)(?<=image[,;\t|]).*", "", first[1], flags=re.DOTALL)
+        delimiter = csv.Sniffer().sniff(sample, delimiters=",;\t|").delimiter
+        names = next(csv.reader([first[1]], delimiter=delimiter, skipinitialspace=True))
+        for number, cells in _records(numbered, delimiter):
+            if cells is None:
+                yield InputError(f"Line {number} has a quote that is not closed, or text after one.")
+            elif any(cell.strip() for cell in cells[len(names) :]):
+                yield InputError(f"Line {number} has more cells than the header. Quote its text.")
             elif any(cell.strip() for cell in cells):
                 yield dict(zip(names, chain(cells, [""] * len(names)), strict=False))
+
+
+def _records(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
+    """Each record's line number and cells. The lines that a stray quote swallowed are read again."""
+    again: deque[tuple[int, str]] = deque()
+    taken: list[tuple[int, str]] = []
+
+    def next_line() -> str:
+        taken.append(again.popleft() if again else next(lines))
+        return taken[-1][1]
+
+    while True:
+        taken.clear()
+        cells: list[str] | None
+        try:
+            cells = next(
+                csv.reader(iter(next_line, None), delimiter=delimiter, skipinitialspace=True, strict=True)
+            )
+        except StopIteration:
+            return
+        except csv.Error:
+            cells = None
+            again.extendleft(reversed(taken[1:]))
+        yield taken[0][0], cells
 
 
 def _parquet(file: Path) -> Iterator[object]:

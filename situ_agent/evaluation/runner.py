@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -67,6 +68,7 @@ def _settings(situ: Situ, cases: Dataset, seed: int) -> Settings:
     return {
         "layout": cases.layout.name,
         "model": situ.model.name,
+        "weights": situ.model.root,
         "family": situ.model.chosen_family if situ.model.is_embedded else situ.model.family.name,
         "exact": getattr(situ.model, "exact", None),
         "preset": situ.preset.name,
@@ -113,7 +115,7 @@ class _Run:
         known = self._store.records.get(row)
         # A bad row cost nothing and may have been mended, so it is read again.
         if known and not known.is_bad_row:
-            if known.fingerprint != fingerprint:
+            if known.fingerprint != fingerprint or await asyncio.to_thread(_has_another_image, case, known):
                 raise InputError(
                     f"{self._store.folder} holds a run on a different data set: row {row} was {known.id}, "
                     "and has changed. Use another --out."
@@ -190,6 +192,13 @@ class _Run:
                     raise Unavailable(f"{reason} Run the same command again to resume.") from None
                 was_down = True
                 await asyncio.sleep(1)
+
+
+def _has_another_image(case: Case, known: Record) -> bool:
+    """An image that has gone since is no reason to withhold the tables."""
+    with suppress(InputError):
+        return isinstance(case.image, Path) and Photo.open(case.image).key != known.image
+    return False
 
 
 def _views(photo: Photo, result: Result) -> dict[int, bytes]:

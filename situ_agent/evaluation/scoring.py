@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from situ_agent.models.answers import find_choice, without_label
 
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
-_SPELLINGS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())} | {"grey": "gray"}
+_SPELLINGS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
+_SPELLINGS |= {"grey": "gray", "true": "yes", "false": "no"}
 _ARTICLES = {"a", "an", "the"}
-_FRAMING = {"it", "its", "s", "is", "are", "there", "says", "reads", "shows", "answer", "colour", "color"}
-_WORD = re.compile(r"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|[^\W_]+")
+_FRAMING = _ARTICLES | {"it", "its", "s", "is", "are", "there", "says", "reads", "shows", "colour", "color"}
+_WORD = re.compile(r"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|[^\W_]+(?:[+#-]+(?!\w))?|[$€£¥]")
 
 
 def normalised(text: str) -> list[str]:
-    """Words without case, punctuation, articles or thousands separators; small numbers as digits."""
-    plain = re.sub(r"(?<=\d),(?=\d{3}\b)", "", unicodedata.normalize("NFKC", without_label(text)).casefold())
-    words = [_SPELLINGS.get(word, word) for word in _WORD.findall(plain)]
-    return [word for word in words if word not in _ARTICLES] or words or [plain.strip()]
+    """Words without case, punctuation, thousands separators or a leading article; numbers by value."""
+    plain = unicodedata.normalize("NFKC", without_label(text)).casefold()
+    plain = re.sub(r"(?<=\d),(?=\d{3}\b)|(?<=\d)\.0+\b(?!\.\d)", "", plain)
+    words = [_SPELLINGS.get(word, word) for word in _WORD.findall(plain)] or [plain.strip()]
+    return words[1:] if len(words) > 1 and words[0] in _ARTICLES else words
 
 
 def is_right(given: str | None, expected: str, question: str, options: Sequence[str] = ()) -> bool:
@@ -28,9 +30,11 @@ def is_right(given: str | None, expected: str, question: str, options: Sequence[
         return (options[found[0]] if found else given) == expected
     said, wanted = normalised(given), normalised(expected)
     if wanted in (["yes"], ["no"]):
-        return said[:1] == wanted
+        return said[:1] == wanted and said[1:2] not in (["idea"], ["clue"])
     # "The sign says OPEN" is right, and "not open" or "open or closed" is not.
-    framing = (_FRAMING | set(normalised(question))) - {"not", "no", "or", "and"}
+    asked = normalised(question)
+    subject = asked[: asked.index("or") - 1] if "or" in asked else asked
+    framing = (_FRAMING | set(subject)) - {"not", "no", "and"}
     return any(
         said[start : start + len(wanted)] == wanted
         and {*said[:start], *said[start + len(wanted) :]} <= framing

@@ -66,7 +66,10 @@ def figure(
     totals, counts = np.zeros((2, len(images), len(kinds)))
     np.add.at(totals, (image_of, kind_of), scores)
     np.add.at(counts, (image_of, kind_of), 1)
-    group_of = np.eye(len(kinds)) if kinds_weigh_equally else np.ones((len(kinds), 1))
+    group_of = np.ones((len(kinds), 1))
+    if kinds_weigh_equally and (named := kinds != "").any():
+        group_of = np.eye(len(kinds))[:, named]
+        group_of[~named] = 1 / named.sum()  # An unreadable row has no kind, and is shared among them.
     grouped_totals, grouped_counts = totals @ group_of, counts @ group_of
 
     def mean(drawn: np.ndarray) -> float:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -39,16 +40,17 @@ class Access:
             "The image is a file path outside the allowed folders. Send the image itself as a data URL, "
             "or allow its folder with Situ(allow_folders=[...])."
         )
-        if not self.folders or "\0" in name or len(name) > 4096:
-            raise refusal
-        path = Path(url2pathname(urlsplit(name).path) if name.startswith("file:") else name).resolve()
-        if not any(path.is_relative_to(folder) for folder in self.folders):
-            raise refusal
-        return path
+        with suppress(OSError, ValueError, RuntimeError):
+            if self.folders and len(name) < 4096:
+                path = Path(url2pathname(urlsplit(name).path) if name.startswith("file:") else name).resolve()
+                if any(path.is_relative_to(folder) for folder in self.folders):
+                    return path
+        raise refusal
 
     def _check_host(self, url: httpx.URL) -> None:
         host = url.netloc.decode()
-        if url.scheme not in ("http", "https") or host not in self.hosts:
+        usual_port = {"http": 80, "https": 443}.get(url.scheme)
+        if not usual_port or self.hosts.isdisjoint((host, f"{host}:{usual_port}")):
             raise InputError(
                 f"The image is a URL on {host}, which is not an allowed host. Send the image itself as a "
                 "data URL, or allow the host with Situ(allow_hosts=[...])."

@@ -51,6 +51,8 @@ def _our_pixel_limit() -> Iterator[None]:
 def explaining_damage() -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except Image.DecompressionBombError:
         raise InputError(f"The image is over the limit of {MAX_PIXELS // 10**6} megapixels.") from None
     except UnidentifiedImageError:
@@ -73,13 +75,16 @@ def measure(data: bytes) -> tuple[Size, int]:
     """The upright size and the number of frames, from the file's headers."""
     with explaining_damage():
         image = _open(data)
-        # Pillow reports a TIFF's size already turned.
-        turned = image.format != "TIFF" and _orientation(image) in _QUARTER_TURNS
-        size = (image.height, image.width) if turned else image.size
-        return size, getattr(image, "n_frames", 1)
+        return upright_size(image), getattr(image, "n_frames", 1)
 
 
-def _orientation(image: Image.Image) -> object:
+def upright_size(image: Image.Image) -> Size:
+    # Pillow reports a TIFF's size already turned.
+    is_turned = image.format != "TIFF" and orientation(image) in _QUARTER_TURNS
+    return (image.height, image.width) if is_turned else image.size
+
+
+def orientation(image: Image.Image) -> object:
     # The PNG plugin's own getexif decodes every pixel to look for a late EXIF chunk.
     return Image.Image.getexif(image).get(ExifTags.Base.Orientation)
 
@@ -87,7 +92,7 @@ def _orientation(image: Image.Image) -> object:
 def decode(data: bytes) -> Image.Image:
     with explaining_damage():
         image = _open(data)
-        _orientation(image)  # Fixes the EXIF as `measure` saw it.
+        orientation(image)  # Fixes the EXIF as `measure` saw it.
         if image.format == "TIFF":
             with _our_pixel_limit():  # TIFF checks the limit again on loading.
                 image.load()
@@ -135,10 +140,13 @@ def _ground_for(image: Image.Image, alpha: Image.Image) -> tuple[int, int, int]:
 def to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
     """Deep pixels have no stated range: use the smallest usual one that holds the values."""
     scaled = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
-    low, high = min(float(scaled.min()), 0.0), float(scaled.max())
-    usual = (1, 255, 1023, 4095, 65535)
-    # Filters leave floats a little over their range.
-    white = next((limit for limit in usual if high <= limit * (1.5 if limit == 1 else 1)), high)
+    darkest, high = float(scaled.min()), float(scaled.max())
+    # Filters leave floats a little outside their range.
+    slack = 1.1 if values.dtype.kind == "f" else 1.0
+    white = next((limit for limit in (1, 255, 1023, 4095, 65535) if high <= limit * slack), high)
+    # Far below zero is a no-data value, not a tone.
+    low = darkest if -white * 2 < darkest < -white * 0.1 else 0.0
+    scaled.clip(low, white, out=scaled)
     scaled -= low
     scaled *= 255 / (white - low)
-    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+    return np.rint(scaled, out=scaled).astype(np.uint8)

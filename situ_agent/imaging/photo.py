@@ -4,8 +4,10 @@ import base64
 import hashlib
 import os
 import stat
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -21,12 +23,17 @@ from situ_agent.limits import MAX_FILE_BYTES
 
 ImageInput: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | NDArray[Any] | Photo"
 
+_loading = threading.Lock()
+
 
 class Photo:
-    """`key` is a hash of the content, `size` is upright, and `decode` gives the first frame in sRGB."""
+    """`key` is a hash of the content, `size` is upright, and `decode` gives the first frame in sRGB.
 
-    # No __dict__: tracers serialise an object's attributes, and these hold the whole file.
-    __slots__ = ("__weakref__", "decode", "frames", "key", "size")
+    It holds no copy of the image, which is read again to be decoded, so waiting questions cost little.
+    """
+
+    # No __dict__: tracers serialise an object's attributes, and these lead to the whole image.
+    __slots__ = ("decode", "frames", "key", "size")
 
     def __init__(self, key: str, size: Size, frames: int, decode: Callable[[], Image.Image]) -> None:
         self.key, self.size, self.frames, self.decode = key, size, frames, decode
@@ -45,17 +52,17 @@ class Photo:
             case Photo():
                 return image
             case bytes() | bytearray() | memoryview():
-                return _from_file(bytes(image))
+                return _from_file(partial(bytes, image))
             case Image.Image():
-                return _from_pil(image)
+                return _from_pil(lambda: image)
             case np.ndarray():
-                return _from_pil(_array_to_pil(image))
+                return _from_pil(partial(_array_to_pil, image))
             case str() if is_data_url(image):
-                return _from_file(_data_url_bytes(image))
+                return _from_file(partial(_data_url_bytes, image))
             case str() if image.startswith(("http://", "https://")):
                 raise InputError("This takes no web address. Download the image and pass the file.")
             case str() | os.PathLike():
-                return _from_file(_read(Path(image).expanduser()))
+                return _from_file(partial(_read, Path(image).absolute()))
         raise InputError(
             f"An image is a path, bytes, a PIL image, an array or a data URL, not {type(image).__name__}."
         )
@@ -92,23 +99,60 @@ def _data_url_bytes(url: str) -> bytes:
     raise InputError("The data URL does not hold valid base64. Its form is data:image/jpeg;base64,...")
 
 
-def _from_file(data: bytes) -> Photo:
+def _from_file(read: Callable[[], bytes]) -> Photo:
+    data = read()
     if not data:
         raise InputError("The image file is empty.")
     check_file_bytes(len(data))
     size, frames = decoding.measure(data)
-    return Photo(hashlib.sha256(data).hexdigest()[:24], size, frames, partial(decoding.decode, data))
+    key = _key([data])
+
+    def decode() -> Image.Image:
+        again = read()
+        _check_unchanged(key, _key([again]))
+        return decoding.decode(again)
+
+    return Photo(key, size, frames, decode)
 
 
-def _from_pil(image: Image.Image) -> Photo:
+def _from_pil(get: Callable[[], Image.Image]) -> Photo:
+    image = get()
     decoding.check_size(image.size)
+    key = _key_of_pixels(image)
+
+    def decode() -> Image.Image:
+        again = get()
+        _check_unchanged(key, _key_of_pixels(again))
+        with decoding.explaining_damage():
+            return decoding.as_displayed(ImageOps.exif_transpose(again))  # On a copy.
+
+    return Photo(key, decoding.upright_size(image), getattr(image, "n_frames", 1), decode)
+
+
+def _key(parts: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:24]
+
+
+def _key_of_pixels(image: Image.Image) -> str:
+    # Loading a lazy PIL image from two threads at once would break it.
     with decoding.explaining_damage():
-        # This copies, so the caller may go on changing theirs.
-        shown = decoding.as_displayed(ImageOps.exif_transpose(image))
-    digest = hashlib.sha256(repr(shown.size).encode())
-    for top in range(0, shown.height, 256):
-        digest.update(shown.crop((0, top, shown.width, min(top + 256, shown.height))).tobytes())
-    return Photo(digest.hexdigest()[:24], shown.size, getattr(image, "n_frames", 1), lambda: shown)
+        with _loading:
+            image.load()
+        shown_by = [image.info.get(name) for name in ("icc_profile", "transparency")]
+        header = repr((image.mode, image.size, image.getpalette(), decoding.orientation(image), shown_by))
+        width, height = image.size
+        strips = (
+            image.crop((0, top, width, min(top + 256, height))).tobytes() for top in range(0, height, 256)
+        )
+        return _key(chain([header.encode()], strips))
+
+
+def _check_unchanged(key: str, now: str) -> None:
+    if now != key:
+        raise InputError("The image changed after it was given. Leave it alone until the answer comes.")
 
 
 def _array_to_pil(array: NDArray[Any]) -> Image.Image:

@@ -2,11 +2,11 @@
 
 import math
 import threading
+from collections.abc import Callable
 
 from PIL import Image
 
 from situ_agent.imaging.box import Box, Size
-from situ_agent.imaging.photo import Photo
 
 # Above this a bicubic pass costs more than decoding did, and Hamming is as sharp when shrinking.
 _LARGE_VIEW_PIXELS = 2_000_000
@@ -18,17 +18,18 @@ def decoded_bytes(size: Size) -> int:
 
 
 class Pyramid:
-    def __init__(self, photo: Photo) -> None:
-        self.nbytes = decoded_bytes(photo.size)
-        self._photo: Photo | None = photo
+    def __init__(self, size: Size) -> None:
+        self.nbytes = decoded_bytes(size)
         self._levels: list[Image.Image] = []
         self._lock = threading.Lock()
 
+    def fill(self, decode: Callable[[], Image.Image]) -> None:
+        with self._lock:
+            if not self._levels:
+                self._levels.append(decode())
+
     def level(self, halvings: int) -> Image.Image:
         with self._lock:
-            if self._photo is not None:
-                self._levels.append(self._photo.decode())
-                self._photo = None
             while len(self._levels) <= halvings:
                 self._levels.append(self._levels[-1].reduce(2))
             return self._levels[halvings]

@@ -38,13 +38,14 @@ class Renderer:
 
     def __init__(self, photo: Photo) -> None:
         with _lock:
-            self._pyramid = _in_use.setdefault(photo.key, Pyramid(photo))
+            self._pyramid = _in_use.setdefault(photo.key, Pyramid(photo.size))
             if self._pyramid.nbytes <= _recent.maxsize:
                 _recent[photo.key] = self._pyramid
+        self._photo = photo
 
     def decode(self) -> None:
         """Decode now, so that a damaged file is reported before any request is made."""
-        self._pyramid.level(0)
+        self._pyramid.fill(self._photo.decode)
 
     @cachedmethod(lambda _: _encoded, key=lambda _, view, size: (view.pixel_key, size), lock=lambda _: _lock)
     def jpeg(self, view: View, size: Size) -> bytes:
@@ -57,6 +58,7 @@ class Renderer:
         return to_jpeg(self.image(view, (width, height)), quality, "4:2:0")
 
     def image(self, view: View, size: Size) -> Image.Image:
+        self.decode()
         canvas = self._lay_out(view, size)
         if view.contrast != 1:
             canvas = ImageEnhance.Contrast(canvas).enhance(view.contrast)

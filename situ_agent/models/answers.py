@@ -7,6 +7,7 @@ from itertools import accumulate
 from string import ascii_uppercase as LETTERS
 from typing import NamedTuple
 
+from situ_agent.models import non_answers
 from situ_agent.models.messages import Completion, Position
 
 Span = tuple[int, int]
@@ -19,34 +20,17 @@ _ANSWER_LABEL = re.compile(
     r"^[\s*#]*(?:final )?(?:answer|答案)[ *]*[:：][\s*]*", re.IGNORECASE | re.MULTILINE
 )
 
-_LABELLED_LETTER = re.compile(
-    r"(?i:answer|option|choice|答案|选项|选)(?i:\s+is|\s+would be|是"
-    r"|为)?(?i:\s+option)?[\s:：*(（\[\"'>]{0,12}"
-    r"(?!I [a-z]|A (?!is\b|because\b)[a-z])([A-Z](?![A-Za-z0-9'’-])|[a-z](?=[).*\]]|\s*$))"
+_LETTER = (
+    r"[\s:：*(（\[\"'>]{0,12}(?!I [a-z]|A (?!is\b|because\b)[a-z])"
+    r"([A-Z](?![A-Za-z0-9'’-])|[a-z](?=[).*\]]|\s*$))"
 )
+_STATED_LETTER = re.compile(rf"(?i:(?:answer|答案)(?:\s+is|\s+would be|是|为)?(?:\s+option)?){_LETTER}")
+_OPTION_LETTER = re.compile(rf"(?i:(?:option|choice|选项|选)(?:\s+is|是|为)?){_LETTER}")
 _LEADING_LETTER = re.compile(
     r"[\s*(（\[\"']*([A-Za-z])(?:[\s*)）\]\"'.。:]*$|\**(?:[)）\]:、,]|\.(?!\w)|\s*\n| - ))"
 )
 _BRACKETED_LETTER = re.compile(r"(?:[(（\[{]|\*\*|\bis:? )([A-Z])(?:[)）\]}.]|\*\*|$)")
-
-_NON_ANSWER = re.compile(
-    r"\b(?:i|we)(?: am|['’]m| are)? ?(?:can ?not|can['’]t|could ?n['’o]t|do ?n['’o]t|unable"
-    r"|not able|not sure|won['’]t)"
-    r"|^\W*(?:(?:i['’]m |i am )?sorry\b|as an ai\b|unanswerable|unknown\W*$|unclear\W*$|unable to|n/a\W*$)"
-    r"|\b(?:can ?not|can['’]t) be (?:seen|determined|answered|identified|read)|^\W*(?:can ?not|can['’]t) \w"
-    r"|(?:\bnot|n['’]t) (?:clearly )?(?:possible to|enough (?:information|detail))"
-    r"|\bimpossible to (?:tell|say|det)"
-    r"|无法|抱歉|看不清|不能确定",
-    re.IGNORECASE,
-)
-_ABSENCE = re.compile(
-    r"\bthere (?:is|are)(?: no\b|n['’]t| not)|(?:\bnot|n['’]t) (?:clearly )?(?:visible|shown"
-    r"|present|in (?:the|this) )"
-    r"|\b(?:image|picture|photo|crop) does ?n['’o]t|\bno [\w -]{1,60}(?:visible|present|in (?:the"
-    r"|this) (?:image|pic|pho))"
-    r"|看不到|没有看到|图[片像]?[中里]没有|未显示",
-    re.IGNORECASE,
-)
+_NEGATED = re.compile(r"(?:\bnot|n['’]t|\bno|不是) ?(?:an? |the )?$", re.IGNORECASE)
 
 
 class Spoken(NamedTuple):
@@ -102,8 +86,10 @@ def find_choice(text: str, options: Sequence[str]) -> tuple[int, Span] | None:
     for index, option in enumerate(options):
         if bare.casefold() == option.rstrip(".。").casefold() and not is_letter:
             return index, (text.rfind(bare), text.rfind(bare) + len(bare))
-    labelled = list(_LABELLED_LETTER.finditer(text))
-    for match in (*labelled[-1:], _LEADING_LETTER.match(text), _BRACKETED_LETTER.search(text)):
+    stated = [*list(_STATED_LETTER.finditer(text))[-1:], _LEADING_LETTER.match(text)]
+    declines = non_answers.refuses(text) or non_answers.cannot_tell(text)
+    mentioned = [] if declines else [_OPTION_LETTER.search(text), _BRACKETED_LETTER.search(text)]
+    for match in (*stated, *mentioned):
         if match and (index := LETTERS.index(match[1].upper())) < len(options):
             return index, match.span(1)
     named = [
@@ -121,7 +107,11 @@ def find_choice(text: str, options: Sequence[str]) -> tuple[int, Span] | None:
         for index, span in named
         if not any(other != span and other[0] <= span[0] and span[1] <= other[1] for _, other in named)
     ]
-    return whole[0] if len(whole) == 1 and not declines(text) else None
+    meant = [(index, span) for index, span in whole if not _NEGATED.search(text[: span[0]][-12:])]
+    if len(meant) != 1 or declines:
+        return None
+    is_denial = options[meant[0][0]].casefold() in ("no", "none", "nothing") and not meant[0][1][0]
+    return meant[0] if is_denial or not non_answers.reports_absence(text) else None
 
 
 def chance_of(position: Position, word: str) -> float:
@@ -141,29 +131,3 @@ def yes_probability(spoken: Spoken) -> float | None:
             unlisted = max((1 - max(listed, yes + no)) / 2, 1e-6)
             return (yes or unlisted) / ((yes or unlisted) + (no or unlisted))
     return None
-
-
-def loops(text: str) -> bool:
-    """Whether the reply ends in one piece said over and over."""
-    tail = text.rstrip()[-1200:]
-    for period in range(1, len(tail) // 3 + 1):
-        # Honest text repeats short pieces, as in 1000000, so those must run on for longer.
-        run = max(period * (3 if period > 15 else 6), 24)
-        if run <= len(tail) and tail[-run:-period] == tail[period - run :]:
-            return True
-    return False
-
-
-def declines(text: str) -> bool:
-    """Whether the reply opens with a refusal or with "I cannot tell"."""
-    return bool(_NON_ANSWER.search(_opening(text)))
-
-
-def reports_absence(text: str) -> bool:
-    """Whether the reply opens by saying that the thing is not in the picture."""
-    return bool(_ABSENCE.search(_opening(text)))
-
-
-def _opening(text: str) -> str:
-    """The first sentence, without what it quotes: a sign may well say "Sorry" or "We can't"."""
-    return re.split(r"(?<=[.!?。])\s", re.sub(r"[\"“][^\"“”]*[\"”]", "", text[:400]))[0]

@@ -34,6 +34,8 @@ class VisionModel(ABC):
         if max_in_flight < 1:
             raise InputError("max_in_flight must be at least 1.")
         self.name = name or ""
+        self.root = ""
+        """The real model behind a server's alias, where the server says."""
         self.max_in_flight = max_in_flight
         self.chosen_family = None if family is None else family_named(family).name
         self.family = family_named(family or "unknown")

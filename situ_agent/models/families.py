@@ -92,7 +92,9 @@ class Family:
         x1, y1, x2, y2 = numbers
         if self.boxes == "thousandths_y_first":
             x1, y1, x2, y2 = y1, x1, y2, x2
-        across, down = (1.0, 1.0) if self.boxes == "pixels" else (side / 1000 for side in frame)
+        # Any family may slip into shares of the image. As pixels, such a box would be under one wide.
+        whole = 1 if max(numbers) <= 1 else None if self.boxes == "pixels" else 1000
+        across, down = (side / whole if whole else 1.0 for side in frame)
         return x1 * across, y1 * down, x2 * across, y2 * down
 
 

@@ -89,7 +89,8 @@ class ServedModel(VisionModel):
                 )
             self.name = names[0]
         entry = next((entry for entry in listing if entry["id"] == self.name), {})
-        self._recognise(entry.get("root") or "", entry.get("parent") or "", self.name)
+        self.root = entry.get("root") or ""
+        self._recognise(self.root, entry.get("parent") or "", self.name)
         self.limits.context = entry.get("max_model_len")
         self.limits.is_vllm = entry.get("owned_by") == "vllm"
         self.family = self.limits.fitted(self.family)

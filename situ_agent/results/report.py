@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from situ_agent.errors import InputError
 from situ_agent.imaging import Photo, Renderer, View, data_url
 
 if TYPE_CHECKING:
@@ -29,6 +30,11 @@ def render_template(name: str, **values: object) -> str:
 
 def result_html(result: "Result", photo: Photo | None, question: str, template: str) -> str:
     renderer = Renderer(photo) if photo else None
+    try:
+        if renderer:
+            renderer.decode()
+    except InputError:  # The file has gone or changed since the question.
+        photo = renderer = None
 
     def picture(view: View | None, long_side: int) -> str | None:
         return data_url(renderer.thumbnail(view, long_side, quality=82)) if renderer and view else None

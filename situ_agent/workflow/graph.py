@@ -13,7 +13,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel._read import ChannelRead
 from langgraph.types import Send, TracePolicy, omit_payload
 
-from situ_agent.background import on_background, run_sync
+from situ_agent.background import iterate_sync, on_background, run_sync
 from situ_agent.imaging import Access
 from situ_agent.limits import MAX_PATHS
 from situ_agent.results import Event
@@ -40,7 +40,10 @@ class QuestionGraph(CompiledStateGraph[State, None, QuestionInput, QuestionOutpu
         return input
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
-        yield from super().stream(run_sync(self._opened(input)), config, **kwargs)
+        if self.checkpointer is False:
+            # Threads cannot be cancelled, so closing a sync stream would wait for every request.
+            return iterate_sync(self.astream(input, config, **kwargs))
+        return super().stream(input, config, **kwargs)
 
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
