@@ -67,7 +67,10 @@ def _delimited(file: Path) -> Iterator[object]:
             return
         # Up to the first column that every layout has, so that a comma in a later name does not mislead.
         sample = re.sub(r"(?i)(?<=image[,;\t|]).*", "", first[1], flags=re.DOTALL)
-        delimiter = csv.Sniffer().sniff(sample, delimiters=",;\t|").delimiter
+        try:
+            delimiter = csv.Sniffer().sniff(sample, delimiters=",;\t|").delimiter
+        except csv.Error:
+            raise InputError(f"Line {first[0]} of {file.name} must be the header, and has no columns.") from None
         names = next(csv.reader([first[1]], delimiter=delimiter, skipinitialspace=True))
         for number, cells in _records(numbered, delimiter):
             if cells is None:
