@@ -138,7 +138,10 @@ def selector_name(selector: Selector) -> str:
 
 
 def confidence(winner: Candidate, candidates: Sequence[Candidate]) -> float:
-    """The winner's own score, times the share of all candidates' scores that backs its answer."""
-    weights = [(answer_key(c.answer), math.exp(evidence_score(c))) for c in candidates]
+    """The winner's own score, times the share of all candidates' scores that backs its answer.
+
+    The scores are cubed for the share, so that one strong rival counts for more than many weak guesses.
+    """
+    weights = [(answer_key(c.answer), math.exp(3 * evidence_score(c))) for c in candidates]
     backing = sum(weight for key, weight in weights if key == answer_key(winner.answer))
     return math.exp(evidence_score(winner)) * backing / sum(weight for _, weight in weights)

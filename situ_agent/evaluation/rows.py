@@ -70,7 +70,9 @@ def _delimited(file: Path) -> Iterator[object]:
         try:
             delimiter = csv.Sniffer().sniff(sample, delimiters=",;\t|").delimiter
         except csv.Error:
-            raise InputError(f"Line {first[0]} of {file.name} must be the header, and has no columns.") from None
+            raise InputError(
+                f"Line {first[0]} of {file.name} must be the header, and has no columns."
+            ) from None
         names = next(csv.reader([first[1]], delimiter=delimiter, skipinitialspace=True))
         for number, cells in _records(numbered, delimiter):
             if cells is None:

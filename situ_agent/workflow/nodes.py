@@ -11,7 +11,7 @@ from langgraph.graph.state import CompiledStateGraph
 from situ_agent.actions import Scene
 from situ_agent.actions.caller import Caller
 from situ_agent.actions.question import Question
-from situ_agent.actions.scene import PathRun, current_path
+from situ_agent.actions.scene import UNVERIFIED_SUPPORT, PathRun, current_path
 from situ_agent.errors import InputError, SituError, Skipped
 from situ_agent.imaging import Access, ImageInput, Photo
 from situ_agent.models import VisionModel
@@ -24,9 +24,6 @@ from situ_agent.workflow.reducer import latest, reduce
 from situ_agent.workflow.state import Asked, Json, PathState, State
 
 Emit = Callable[[Event], None]
-
-_SEEN = 0.5
-"""The least support with which a stage may end the question."""
 
 
 def checked_timeout(timeout: object) -> float:
@@ -97,7 +94,7 @@ class Nodes:
             self._scenes.pop(asked["id"], None)
             raise
         winner = next((c for c in result.candidates if c.rank == 1), None)
-        has_seen = winner is not None and (winner.support is None or winner.support >= _SEEN)
+        has_seen = winner is not None and (winner.support is None or winner.support > UNVERIFIED_SUPPORT)
         if not is_last and not (has_seen and result.confidence >= self.preset.stages[number].enough):
             return {"stage": number + 1}
         self._scenes.pop(asked["id"], None)

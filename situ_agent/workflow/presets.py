@@ -57,7 +57,12 @@ _PAPER = Effort(samples=5, detail="large", locate_detail="full", probe_detail="l
 _GREEDY = replace(_PAPER, samples=1)
 _THOROUGH = Stage((DIRECT, *_PAPER_VIEWS, "zoom", "relation"), Effort(), optional=_PAPER_VIEWS)
 _FIRST_LOOK = Stage(("overview", "zoom", "relation"), Effort(is_thorough=False, beam=()), enough=0.4)
-_SEARCH = Stage(("zoom", "relation"), Effort(beam=(3, 1, 1, 1, 1, 1)))
+_FAST = (
+    _FIRST_LOOK,
+    Stage(("zoom", "relation"), Effort(beam=(1,)), enough=0.3),
+    Stage(("zoom", "relation"), Effort(beam=(3, 1, 1, 1, 1, 1))),
+    Stage((DIRECT,), Effort()),
+)
 
 PRESETS = {
     preset.name: preset
@@ -65,7 +70,7 @@ PRESETS = {
         Preset("default", (_THOROUGH,), "evidence"),
         Preset(
             "fast",
-            (_FIRST_LOOK, _SEARCH, Stage((DIRECT,), Effort())),
+            _FAST,
             "evidence",
         ),
         Preset("paper", (Stage((DIRECT, *_PAPER_VIEWS), _PAPER),), "mean_entropy"),
