@@ -4,8 +4,11 @@ import io
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
+
+from PIL import Image
 
 from benchmarks.harness import decode, photo, print_table, seconds, stand_in
 from situ_agent import Situ, View, VisionModel
@@ -20,10 +23,16 @@ def peak_megabytes() -> int:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
 
 
-def ours(url: str, jpeg: bytes) -> tuple[float, int]:
-    situ = Situ(VisionModel.connect(url))
-    situ.ask(marked(size=(200, 200)), QUESTION)
-    return seconds(lambda: situ.ask(jpeg, QUESTION), time.process_time), peak_megabytes()
+def ours(url: str, jpeg: bytes) -> tuple[float, float, int]:
+    """The least CPU time of three questions and of three plain decodes, and the first question's peak."""
+    situ, Image.MAX_IMAGE_PIXELS = Situ(VisionModel.connect(url)), None
+    situ.ask(marked(), QUESTION)
+    asking, peak = [], 0
+    for padding in range(3):
+        # Bytes after the end make it a new image to every cache.
+        asking.append(seconds(partial(situ.ask, jpeg + bytes(padding), QUESTION), time.process_time))
+        peak = peak or peak_megabytes()
+    return min(asking), min(seconds(partial(decode, jpeg), time.process_time) for _ in range(3)), peak
 
 
 def obvious(url: str, jpeg: bytes) -> float:
@@ -54,9 +63,7 @@ def main() -> None:
         for size in SIZES:
             jpeg, megapixels = photo(size), size[0] * size[1] / 1e6
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                cpu, peak = fresh.submit(ours, url, jpeg).result()
-            with patch("PIL.Image.MAX_IMAGE_PIXELS", None):
-                decoding = min(seconds(lambda jpeg=jpeg: decode(jpeg), time.process_time) for _ in range(3))
+                cpu, decoding, peak = fresh.submit(ours, url, jpeg).result()
             baseline = f"{obvious(url, jpeg) / cpu:.0f}" if size == EIGHT_K else ""
             rows.append(
                 [f"{megapixels:.0f}", cpu, cpu / decoding, baseline, round(cpu / megapixels * 1000), peak]

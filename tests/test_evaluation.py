@@ -170,3 +170,8 @@ def test_intervals_and_averages():
     together = [record.model_copy(update={"image": str(n // 25)}) for n in range(100)]
     assert figure(together, scores).interval == (0, 1)
     assert auroc([0.9, 0.5], [0.5, 0.1]) == 0.875
+
+
+def test_no_gain_is_claimed_over_a_direct_path_that_never_ran(make, dataset, tmp_path):
+    summary = evaluate(make(preset="fast"), dataset, tmp_path / "run")
+    assert (summary.accuracy, summary.gain_over_direct) == (1, None)

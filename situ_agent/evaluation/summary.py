@@ -157,6 +157,10 @@ def summarise(records: Sequence[Record], settings: Settings, selector: Selector 
     }
     of_kind = {kind: [record for record in records if record.kind == kind] for kind in overall.by_kind}
     labelled = [record for record in records if record.boxes]
+    # In a staged preset, `direct` runs for some questions only.
+    has_baseline = DIRECT in alone and all(
+        any(c.path == DIRECT for c in record.result.candidates) for record in records if record.result
+    )
     usage = sum((record.result.usage for record in records if record.result), Usage())
     right, wrong = (
         [r.result.confidence for r in records if r.result and r.correct == side] for side in (True, False)
@@ -169,7 +173,7 @@ def summarise(records: Sequence[Record], settings: Settings, selector: Selector 
         by_kind=overall.by_kind,
         by_path={path: each.value for path, each in by_path.items()},
         by_selector={name: each.value for name, each in selectors.items()},
-        gain_over_direct=measured(np.subtract(correct, alone[DIRECT]).tolist()) if DIRECT in alone else None,
+        gain_over_direct=measured(np.subtract(correct, alone[DIRECT]).tolist()) if has_baseline else None,
         ceiling=measured([r.correct or any(_is_right(r, c) for c in _answered(r)) for r in records]),
         locate_hit_rate=fmean(map(_was_located, labelled)) if labelled else None,
         confidence_auroc=auroc(right, wrong),

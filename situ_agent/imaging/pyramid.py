@@ -8,8 +8,8 @@ from PIL import Image
 
 from situ_agent.imaging.box import Box, Size
 
-# Above this a bicubic pass costs more than decoding did, and Hamming is as sharp when shrinking.
-_LARGE_VIEW_PIXELS = 2_000_000
+# Hamming is half the work of bicubic and as sharp when shrinking. On a small view the saving is nil.
+_LARGE_VIEW_PIXELS = 512 * 512
 
 
 def decoded_bytes(size: Size) -> int:
