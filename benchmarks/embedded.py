@@ -11,7 +11,7 @@ from situ_agent.models import Request
 from situ_agent.models.base import DEFAULT_EMBEDDED_MODEL
 from situ_agent.models.engine import Engine
 
-FIRST, FOLLOW_UP = "What is the large letter on the wine label?", "What colour is the cork?"
+FIRST, FOLLOW_UP = "What is stuck in the top of the wine bottle?", "What colour is the drum?"
 
 
 def generate_each(engine: Engine, requests: list[Request]) -> None:

@@ -1,4 +1,4 @@
-"""200 questions at once, against a server that takes 1 s a request."""
+"""200 `fast` questions at once, against a server that takes 1 s a request."""
 
 import asyncio
 import gc
@@ -11,7 +11,7 @@ from benchmarks.client import peak_megabytes
 from benchmarks.harness import print_table, stand_in
 from situ_agent import Box, Situ, VisionModel
 from situ_agent.background import on_background
-from tests.support.pictures import QUESTION, encoded, scene
+from tests.support.pictures import QUESTION, encoded, marked, scene
 from tests.support.server import FakeVllm
 
 QUESTIONS = 200
@@ -28,6 +28,9 @@ class Counting(FakeVllm):
     def respond(self, handler, raw):
         if handler.path == "/v1/in-flight":
             return handler.send(200, self.busy / (self.last - self.first))
+        if handler.path == "/v1/reset":
+            self.busy = self.first = 0.0
+            return handler.send(200, {})
         started = time.monotonic()
         super().respond(handler, raw)
         if raw:
@@ -50,10 +53,12 @@ async def watch(stalls: list[float]) -> None:
         stalls.append(time.perf_counter() - started - 0.005)
 
 
-async def measure(url: str, preset: str, images: list[bytes]) -> list[object]:
-    situ = Situ(VisionModel.connect(url), preset=preset)
-    await on_background(situ.model.ready())
+async def measure(url: str, images: list[bytes], freeze: bool) -> list[object]:
+    situ = Situ(VisionModel.connect(url), preset="fast")
+    await situ.aask(marked(size=(200, 200)), QUESTION)  # The first question loads modules.
+    httpx.get(f"{url}/reset")
     gc.collect()
+    (gc.freeze if freeze else gc.unfreeze)()
     theirs, ours = [], []
     watchers = [asyncio.create_task(watch(theirs)), asyncio.create_task(on_background(watch(ours)))]
     results = await asyncio.gather(*(situ.aask(image, QUESTION) for image in images))
@@ -63,7 +68,7 @@ async def measure(url: str, preset: str, images: list[bytes]) -> list[object]:
     assert all(result.answer == "blue" and not result.notes for result in results)
     requests = sum(result.usage.requests for result in results)
     return [
-        preset,
+        "yes" if freeze else "no",
         requests,
         f"{in_flight:.0%}",
         round(max(theirs) * 1000),
@@ -74,11 +79,11 @@ async def measure(url: str, preset: str, images: list[bytes]) -> list[object]:
 
 def main() -> None:
     images, rows = distinct_images(QUESTIONS), []
-    for preset in ("fast", "default"):
+    for freeze in (False, True):
         with stand_in(Counting, delay=1.0) as (url, _):
-            rows.append(asyncio.run(measure(url, preset, images)))
+            rows.append(asyncio.run(measure(url, images, freeze)))
     header = [
-        "preset",
+        "`gc.freeze()` at start-up",
         "requests",
         "slots in use",
         "longest stall of the caller's loop, ms",

@@ -17,7 +17,7 @@ from tests.support.pictures import QUESTION
 from tests.support.processes import free_port, is_listening, wait_until
 from tests.support.server import FakeVllm
 
-QUESTIONS = 80
+QUESTIONS = 60
 
 
 @dataclass

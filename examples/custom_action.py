@@ -16,5 +16,5 @@ async def sharpen(view: View, scene: Scene) -> View:
 
 
 situ = Situ(paths=["direct", "zoom+sharpen"])
-result = situ.ask(Path(__file__).with_name("wine.jpg"), "What is the large letter on the wine label?")
+result = situ.ask(Path(__file__).with_name("wine.jpg"), "What is stuck in the top of the wine bottle?")
 print(f"Answer: {result.answer} (from {result.path})")

@@ -7,8 +7,10 @@ callers, threads and any number of the application's own loops.
 import asyncio
 import os
 import threading
+import time
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -73,3 +75,39 @@ def iterate_sync(items: AsyncIterator[T]) -> Iterator[T]:
         future.result()
     finally:
         future.cancel()
+
+
+@asynccontextmanager
+async def holding(places: asyncio.Semaphore) -> AsyncIterator[None]:
+    """Hold a place of one of the background loop's semaphores, from any loop."""
+    entered: Future[None] = Future()
+    entered.set_running_or_notify_cancel()
+
+    # Referred to from here, or the waiting task would be collected as garbage.
+    never = asyncio.Event()
+
+    async def hold() -> None:
+        async with places:
+            entered.set_result(None)
+            await never.wait()
+
+    holder = _submit(hold())
+    try:
+        await asyncio.wrap_future(entered)
+        yield
+    finally:
+        holder.cancel()
+
+
+class Pace:
+    """Spaces out starts. A burst of them would hold up an event loop for as long as all of them take."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._next, self._lock = seconds, 0.0, threading.Lock()
+
+    async def turn(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            wait, self._next = self._next - now, max(self._next, now) + self._seconds
+        if wait > 0:
+            await asyncio.sleep(wait)

@@ -41,6 +41,8 @@ class VisionModel(ABC):
         self.family = family_named(family or "unknown")
         """Final once `ready` returns, except that `max_pixels` falls when a server proves to take less."""
         self.slots = asyncio.Semaphore(max_in_flight)
+        self.graphs = asyncio.Semaphore(max_in_flight * 3 // 2 + 1)
+        """Enough running questions to fill the slots. The rest wait without a graph's many objects."""
         self.admission = Admission(max_questions)
         self.searches: SharedCalls[Reply] = SharedCalls(keep=4096)
         self._starts: SharedCalls[None] = SharedCalls(keep=1)

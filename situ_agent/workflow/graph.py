@@ -1,5 +1,6 @@
 """The one graph: prepare, a Send to every path of the stage, and the entropy reducer."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from contextlib import aclosing
 from functools import partial
@@ -13,7 +14,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel._read import ChannelRead
 from langgraph.types import Send, TracePolicy, omit_payload
 
-from situ_agent.background import iterate_sync, on_background, run_sync
+from situ_agent.background import Pace, holding, iterate_sync, on_background, run_sync
 from situ_agent.imaging import Access
 from situ_agent.limits import MAX_PATHS
 from situ_agent.results import Event
@@ -22,6 +23,8 @@ from situ_agent.workflow.path import build_path
 from situ_agent.workflow.state import Json, Progress, QuestionInput, QuestionOutput, State, brief
 
 REDUCER = "entropy_reducer"
+# About what the graph itself costs a question, so throughput loses nothing.
+_starts = Pace(0.02)
 
 
 class QuestionGraph(CompiledStateGraph[State, None, QuestionInput, QuestionOutput]):
@@ -30,9 +33,9 @@ class QuestionGraph(CompiledStateGraph[State, None, QuestionInput, QuestionOutpu
     Under a checkpointer the input stays as it came, since a resumed run has to read it again.
     """
 
-    def __init__(self, *, access: Access, **attributes: Any) -> None:
+    def __init__(self, *, access: Access, places: asyncio.Semaphore, **attributes: Any) -> None:
         super().__init__(**attributes)
-        self.access = access
+        self.access, self.places = access, places
 
     async def _opened(self, input: Any) -> Any:
         if self.checkpointer is False and isinstance(input, dict) and input.get("image") is not None:
@@ -48,12 +51,15 @@ class QuestionGraph(CompiledStateGraph[State, None, QuestionInput, QuestionOutpu
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncGenerator[Any, None]:
-        chunks = super().astream(await self._opened(input), config, **kwargs)
-        try:
-            async for chunk in chunks:
-                yield chunk
-        finally:
-            await chunks.aclose()  # type: ignore[attr-defined]
+        opened = await self._opened(input)
+        async with holding(self.places):
+            await _starts.turn()
+            chunks = super().astream(opened, config, **kwargs)
+            try:
+                async for chunk in chunks:
+                    yield chunk
+            finally:
+                await chunks.aclose()  # type: ignore[attr-defined]
 
     async def events(
         self, asked: QuestionInput, config: RunnableConfig | None = None
@@ -119,6 +125,6 @@ def build_graph(nodes: Nodes) -> QuestionGraph:
     # A streamed run reports these as its outputs, which must not repeat the inputs.
     compiled.stream_channels = ["stage", "candidates", "result"]
     attributes = {key: value for key, value in vars(compiled).items() if key != "__orig_class__"}
-    graph = QuestionGraph(access=nodes.access, **attributes)
+    graph = QuestionGraph(access=nodes.access, places=nodes.model.graphs, **attributes)
     # A sync run gives each path a thread, and LangGraph's default pool is smaller than a stage can be.
     return graph.with_config(max_concurrency=MAX_PATHS + 1)
