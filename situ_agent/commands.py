@@ -79,14 +79,14 @@ def ask(options: Namespace) -> int:
                 errors.print(_text(f"{event.path}: located {[list(b) for b in event.boxes[:3]]}", "dim"))
             elif isinstance(event, Answered) and event.candidate.status == "answered":
                 errors.print(_text(f"{event.path}: {_short(event.candidate.answer)}", "dim"))
+    if report:
+        report.write_text(result.to_html(), encoding="utf-8")
     if options.json:
         print(json.dumps(result.model_dump(mode="json")))
     else:
         _print_result(result, Console())
     for note in result.notes:
         errors.print(_text(note, "yellow"), soft_wrap=True)
-    if report:
-        report.write_text(result.to_html(), encoding="utf-8")
     return 0
 
 

@@ -136,7 +136,8 @@ def _per_question(records: Sequence[Record], amount: Callable[[Record], float]) 
 def summarise(records: Sequence[Record], settings: Settings, selector: Selector | None = None) -> Summary:
     """`selector` is needed only for a run that used a function of your own."""
     chosen = selector or selector_named(settings["selector"], settings["seed"])
-    paths: list[str] = settings["paths"]
+    ran = {c.path for r in records if r.result for c in r.result.candidates if c.status != "skipped"}
+    paths = [path for path in settings["paths"] if path in ran or not ran]
 
     def measured(scores: Sequence[float]) -> Figure:
         return figure(records, scores, kinds_weigh_equally=settings["layout"] == HR_BENCH)
