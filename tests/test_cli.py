@@ -2,6 +2,7 @@ import json
 import pickle
 import signal
 import subprocess
+from functools import partial
 from html.parser import HTMLParser
 
 import pytest
@@ -121,7 +122,10 @@ def test_check_names_each_fault_with_its_fix(photo, server, capsys, settings, ch
 
 def test_ctrl_c_ends_a_question_without_a_traceback(photo, server):
     server.delay = 100
-    with subprocess.Popen([*SITU, "ask", photo, QUESTION], stderr=subprocess.PIPE, text=True) as process:
+    # A test run in the background inherits an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [*SITU, "ask", photo, QUESTION]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         assert wait_until(lambda: server.requests)
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=30)[1].strip() == "situ: interrupted"

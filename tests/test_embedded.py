@@ -47,7 +47,11 @@ def test_cached_and_batched_replies_equal_plain_generation():
         request, reply = requests[-1], engine.complete(requests)[-1]
         images = [Image.open(io.BytesIO(picture.jpeg)) for picture in request.pictures] or None
         inputs = engine.processor(
-            text=engine.template(request), images=images, return_tensors="pt", do_image_splitting=False
+            text=engine.template(request),
+            images=images,
+            return_tensors="pt",
+            do_image_splitting=False,
+            size={"longest_edge": 512},
         )
         plain = engine.model.generate(
             **inputs, max_new_tokens=3, output_logits=True, return_dict_in_generate=True
@@ -55,7 +59,7 @@ def test_cached_and_batched_replies_equal_plain_generation():
         assert reply.prompt_tokens == inputs["input_ids"].shape[1]
         for position, logits in zip(reply.completions[0].positions, plain.logits, strict=True):
             expected = torch.log_softmax(logits[0], -1).topk(6).values.tolist()
-            assert [value for _, value in position.top] == pytest.approx(expected, abs=0.1)
+            assert [value for _, value in position.top] == pytest.approx(expected, abs=0.01)
 
 
 def test_a_model_that_cannot_be_loaded_is_one_clear_error(tmp_path):

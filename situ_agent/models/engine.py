@@ -20,6 +20,8 @@ from situ_agent.models.tiles import EXAMPLE_SIDE, encode_tile, example_picture
 from situ_agent.prompting import prompt
 
 _PREFIX_CACHE_BYTES = 1 << 30
+_LEAST_INT8_WIDTH = 960
+"""SmolVLM-500M's. In int8, the 256M model's narrower language model picks other letters."""
 _PROMPT_MARK = "\x00prompt\x00"
 
 
@@ -79,7 +81,10 @@ class Engine:
         self.batch_size = 8 if is_plain else 1
         self._abandoned: Callable[[], bool] = bool
         if in_int8:
-            quantise([self.model.model.vision_model, self.model.model.text_model], self._run_example)
+            blocks = [self.model.model.vision_model]
+            if self.model.config.text_config.hidden_size >= _LEAST_INT8_WIDTH:
+                blocks.append(self.model.model.text_model)
+            quantise(blocks, self._run_example)
         for stack in self.model.modules():
             for layer in stack if isinstance(stack, torch.nn.ModuleList) else ():
                 layer.register_forward_pre_hook(self._stop_if_abandoned)
