@@ -24,8 +24,8 @@ def test_all_four_paths_run_and_each_view_is_encoded_once(monkeypatch):
     from situ_agent.models import engine
 
     situ = Situ(VisionModel.embedded(SMALL_MODEL), preset="paper")
-    result = situ.ask(circle("blue"), "What colour is the circle?", ["red", "blue", "green"])
-    assert result.answer == "blue"
+    result = situ.ask(circle("blue"), "What colour is the circle?")
+    assert "blue" in result.answer.lower()
     assert [(c.status, len(c.samples)) for c in result.candidates] == [("answered", 5)] * 4
     assert 0 < result.uncertainty < 1 and result.evidence == [(256, 192, 512, 384)]
     monkeypatch.setattr(engine, "encode_tile", None)
