@@ -101,7 +101,7 @@ def decode(data: bytes) -> Image.Image:
 
 
 def as_displayed(image: Image.Image) -> Image.Image:
-    """Opaque 8-bit sRGB without metadata. May return, and change, the image that it is given."""
+    """Opaque 8-bit sRGB. May return, and change, the image that it is given."""
     profile = image.info.get("icc_profile")
     alpha = None
     if image.mode == "F" or image.mode.startswith("I"):
@@ -118,7 +118,7 @@ def as_displayed(image: Image.Image) -> Image.Image:
         image = image.convert("RGB")
     if alpha:
         image = Image.composite(image, Image.new("RGB", image.size, _ground_for(image, alpha)), alpha)
-    image.info = {}
+    image.load()
     return image
 
 

@@ -35,10 +35,13 @@ class Pyramid:
             return self._levels[halvings]
 
     def cut(self, region: Box, size: Size) -> Image.Image:
-        """A new image of `region` at `size`, from the smallest level that has the detail."""
+        """A new image of `region` at `size`, without metadata, from the smallest level that has the detail."""
         shrink = min(region.width / size[0], region.height / size[1])
         halvings = max(0, math.floor(math.log2(shrink)))
         x1, y1, x2, y2 = (edge / 2**halvings for edge in region)
         is_large = shrink > 1 and math.prod(size) > _LARGE_VIEW_PIXELS
         resample = Image.Resampling.HAMMING if is_large else Image.Resampling.BICUBIC
-        return self.level(halvings).resize(size, resample, box=(x1, y1, x2, y2))
+        cut = self.level(halvings).resize(size, resample, box=(x1, y1, x2, y2))
+        # Here and not on the opened file, whose decoder keeps its own state in `info`.
+        cut.info = {}
+        return cut
