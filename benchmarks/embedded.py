@@ -9,7 +9,7 @@ from situ_agent import Situ, VisionModel
 from situ_agent.background import run_sync
 from situ_agent.models import Request
 from situ_agent.models.base import DEFAULT_EMBEDDED_MODEL
-from situ_agent.models.engine import Engine
+from situ_agent.models.embedded.engine import Engine
 
 FIRST, FOLLOW_UP = "What is stuck in the top of the wine bottle?", "What colour is the drum?"
 

@@ -10,12 +10,12 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
 
 from situ_agent.actions import Action
-from situ_agent.actions.question import Question
 from situ_agent.agents import build_node, build_tool
 from situ_agent.background import iterate_sync, run_sync
 from situ_agent.errors import InputError
 from situ_agent.imaging import Access, ImageInput, Photo
 from situ_agent.models import VisionModel
+from situ_agent.perception.question import Question
 from situ_agent.results import Event, Result, Selected
 from situ_agent.selection import Selector, selector_named
 from situ_agent.workflow import Preset, QuestionGraph, build_graph

@@ -4,7 +4,7 @@ import pytest
 import tenacity
 
 from situ_agent import Situ, VisionModel
-from situ_agent.models import faults
+from situ_agent.models.served import faults
 from tests.support.server import FakeVllm
 
 LIVE_ENVIRONMENT = {name: value for name, value in os.environ.items() if name.startswith("SITU_")}

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from situ_agent import Box
-from situ_agent.actions.naming import names_by_wording
-from situ_agent.actions.question import Question
-from situ_agent.actions.spatial import relation_in
+from situ_agent.perception.naming import names_by_wording
+from situ_agent.perception.question import Question
+from situ_agent.perception.spatial import relation_in
 from tests.support import eyes
 from tests.support.pictures import CORNER, EIGHT_K, OPTIONS, QUESTION, encoded, marked, scene
 

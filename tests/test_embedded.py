@@ -21,7 +21,7 @@ def circle(colour):
 
 
 def test_all_four_paths_run_and_each_view_is_encoded_once(monkeypatch):
-    from situ_agent.models import engine
+    from situ_agent.models.embedded import engine
 
     situ = Situ(VisionModel.embedded(SMALL_MODEL), preset="paper")
     result = situ.ask(circle("blue"), "What colour is the circle?")
@@ -36,7 +36,7 @@ def test_all_four_paths_run_and_each_view_is_encoded_once(monkeypatch):
 def test_cached_and_batched_replies_equal_plain_generation():
     import torch
 
-    from situ_agent.models.engine import Engine
+    from situ_agent.models.embedded.engine import Engine
 
     engine = Engine(SMALL_MODEL, "cpu", exact=True)
     engine.model.float()

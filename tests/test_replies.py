@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from situ_agent.actions.naming import read_names
-from situ_agent.models import Completion, Position, answers, non_answers
-from situ_agent.models.boxes import parse_boxes
+from situ_agent.models import Completion, Position
+from situ_agent.perception.naming import read_names
+from situ_agent.replies import answers, non_answers
+from situ_agent.replies.boxes import parse_boxes
 
 ONE, TWO = (10, 20, 30, 40), (50, 60, 70, 80)
 

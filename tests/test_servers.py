@@ -9,7 +9,8 @@ import pytest
 from langchain_openai import ChatOpenAI
 
 from situ_agent import Box, Situ, SituError, VisionModel
-from situ_agent.models import admission, faults
+from situ_agent.models import admission
+from situ_agent.models.served import faults
 from tests.support.pictures import CORNER, EIGHT_K, OPTIONS, QUESTION, marked
 from tests.support.processes import wait_until
 from tests.support.server import Refusal

@@ -3,10 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from situ_agent import Box, NotFound, View
-from situ_agent.actions import geometry
 from situ_agent.imaging import Photo, Renderer
 from situ_agent.models import FAMILIES
 from situ_agent.models.families import detect_family
+from situ_agent.perception import geometry
 from tests.support.pictures import scene
 
 WHOLE = Box(0, 0, 4000, 3000)

@@ -13,6 +13,6 @@ from situ_agent.actions import (  # noqa: F401
     zoom,
 )
 from situ_agent.actions.registry import Action, Verdict, action, action_named, action_names
-from situ_agent.actions.scene import Effort, Scene
+from situ_agent.perception.scene import Effort, Scene
 
 __all__ = ["Action", "Effort", "Scene", "Verdict", "action", "action_named", "action_names"]

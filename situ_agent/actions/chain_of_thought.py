@@ -1,7 +1,7 @@
-from situ_agent.actions.answering import answer
 from situ_agent.actions.registry import Verdict, action
-from situ_agent.actions.scene import Scene
 from situ_agent.imaging import View
+from situ_agent.perception.answering import answer
+from situ_agent.perception.scene import Scene
 
 
 @action

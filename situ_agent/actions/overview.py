@@ -1,6 +1,6 @@
 from situ_agent.actions.registry import action
-from situ_agent.actions.scene import Scene
 from situ_agent.imaging import View
+from situ_agent.perception.scene import Scene
 
 
 @action

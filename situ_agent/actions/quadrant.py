@@ -1,9 +1,9 @@
 import re
 
 from situ_agent.actions.registry import action
-from situ_agent.actions.scene import Scene
 from situ_agent.errors import Unusable
 from situ_agent.imaging import View
+from situ_agent.perception.scene import Scene
 from situ_agent.prompting import prompt
 
 

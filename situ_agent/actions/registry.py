@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 from pydantic import BaseModel
 
-from situ_agent.actions.scene import Scene
 from situ_agent.errors import InputError, NotFound, SituError
 from situ_agent.imaging import View
+from situ_agent.perception.scene import Scene
 from situ_agent.results import Sample
 from situ_agent.selection import distribution_sample
 

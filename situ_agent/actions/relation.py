@@ -1,10 +1,10 @@
 import math
 
 from situ_agent.actions.registry import Verdict, action
-from situ_agent.actions.scene import Scene
-from situ_agent.actions.search import all_of, place_of
 from situ_agent.errors import Skipped
 from situ_agent.imaging import View
+from situ_agent.perception.scene import Scene
+from situ_agent.perception.search import all_of, place_of
 
 
 @action

@@ -1,9 +1,9 @@
-from situ_agent.actions import geometry
 from situ_agent.actions.registry import action
-from situ_agent.actions.scene import UNVERIFIED_SUPPORT, Scene, Target
-from situ_agent.actions.search import SEEN, Search, Sighting, all_of, place_of
 from situ_agent.errors import NotFound, Skipped
 from situ_agent.imaging import Box, View
+from situ_agent.perception import geometry
+from situ_agent.perception.scene import UNVERIFIED_SUPPORT, Scene, Target
+from situ_agent.perception.search import SEEN, Search, Sighting, all_of, place_of
 from situ_agent.prompting import prompt
 
 _CLOSE_VIEWS = 8

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from situ_agent.errors import InputError
 from situ_agent.evaluation.rows import Row
 from situ_agent.imaging import Box
-from situ_agent.models.answers import find_choice
+from situ_agent.replies.answers import find_choice
 
 _LETTERED = re.compile(r"^\s*\(([A-Z])\)\s*(.*?)\s*$", re.MULTILINE)
 _LONGEST_PATH = 4096

@@ -7,7 +7,7 @@ from situ_agent.evaluation.store import Record, view_file
 from situ_agent.evaluation.summary import Summary
 from situ_agent.evaluation.tables import tables_of
 from situ_agent.imaging import data_url
-from situ_agent.results.report import render_template
+from situ_agent.reports.page import render_template
 
 _MOST_WRONG_ANSWERS = 200
 

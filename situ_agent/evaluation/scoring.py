@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from situ_agent.models.answers import find_choice, without_label
+from situ_agent.replies.answers import find_choice, without_label
 
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _SPELLINGS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}

@@ -41,11 +41,17 @@ class Renderer:
             self._pyramid = _in_use.setdefault(photo.key, Pyramid(photo.size))
             if self._pyramid.nbytes <= _recent.maxsize:
                 _recent[photo.key] = self._pyramid
-        self._photo = photo
+        self.photo = photo
 
     def decode(self) -> None:
         """Decode now, so that a damaged file is reported before any request is made."""
-        self._pyramid.fill(self._photo.decode)
+        self._pyramid.fill(self.photo.decode)
+
+    def pixels(self, region: Box | None = None, size: Size | None = None) -> Image.Image:
+        """A new RGB image of `region` (by default, all), at `size` (by default, its own)."""
+        self.decode()
+        region = region or self.photo.view.bounds
+        return self._pyramid.cut(region, size or (region.width, region.height))
 
     @cachedmethod(lambda _: _encoded, key=lambda _, view, size: (view.pixel_key, size), lock=lambda _: _lock)
     def jpeg(self, view: View, size: Size) -> bytes:

@@ -2,6 +2,6 @@
 
 from situ_agent.models.base import VisionModel
 from situ_agent.models.families import FAMILIES, Family
-from situ_agent.models.messages import Completion, Picture, Position, Reply, Request
+from situ_agent.replies.messages import Completion, Picture, Position, Reply, Request
 
 __all__ = ["FAMILIES", "Completion", "Family", "Picture", "Position", "Reply", "Request", "VisionModel"]

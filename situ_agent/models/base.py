@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from situ_agent.errors import InputError, ModelError
 from situ_agent.models.admission import Admission
 from situ_agent.models.families import FAMILIES, Family, detect_family, family_named
-from situ_agent.models.messages import Reply, Request
 from situ_agent.models.sharing import SharedCalls
+from situ_agent.replies.messages import Reply, Request
 
 if TYPE_CHECKING:
     from langchain_openai import ChatOpenAI
@@ -57,7 +57,7 @@ class VisionModel(ABC):
         max_in_flight: int = DEFAULT_MAX_IN_FLIGHT,
     ) -> "VisionModel":
         """A model on vLLM or another OpenAI-compatible server, which is asked for its name if need be."""
-        from situ_agent.models.served import ServedModel
+        from situ_agent.models.served.model import ServedModel
 
         return ServedModel.at(
             base_url, model, api_key or os.environ.get("SITU_API_KEY"), family, max_in_flight
@@ -68,7 +68,7 @@ class VisionModel(ABC):
         chat: "ChatOpenAI", *, family: str | Family | None = None, max_in_flight: int = DEFAULT_MAX_IN_FLIGHT
     ) -> "VisionModel":
         """A served model reached with the address, key and headers of your own `ChatOpenAI`."""
-        from situ_agent.models.served import ServedModel
+        from situ_agent.models.served.model import ServedModel
 
         return ServedModel.wrapping(chat, family, max_in_flight)
 
@@ -81,7 +81,7 @@ class VisionModel(ABC):
         exact: bool = False,
     ) -> "VisionModel":
         """A transformers model in this process, by hub name or folder. `exact` turns off lossy speed-ups."""
-        from situ_agent.models.embedded import EmbeddedModel
+        from situ_agent.models.embedded.model import EmbeddedModel
 
         return EmbeddedModel(os.fspath(model), family, device, exact)
 

@@ -12,8 +12,8 @@ from langchain_core.tracers import BaseTracer
 from langgraph.constants import TAG_NOSTREAM
 
 from situ_agent.imaging.thumbnails import thumbnail_of_file
-from situ_agent.models.answers import spoken_part
-from situ_agent.models.messages import Picture, Reply, Request, image_block
+from situ_agent.replies.answers import spoken_part
+from situ_agent.replies.messages import Picture, Reply, Request, image_block
 from situ_agent.selection import token_entropy
 
 # A search makes dozens of calls, and a question's trace has 500 KB.

@@ -1,12 +1,14 @@
 """The result of a question and the candidates behind it."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, PrivateAttr
 
 from situ_agent.errors import Status
 from situ_agent.imaging import Box, ImageInput, Photo, Size, View
-from situ_agent.results.report import result_html
+from situ_agent.results.plan import Plan
+
+ResultStatus = Literal["answered", "unsure", "not_found"]
 
 
 class Token(BaseModel):
@@ -37,6 +39,10 @@ class Candidate(BaseModel):
     uncertainty: float | None = None
     support: float | None = None
     """From 0 to 1: how well the view is known to show what the question needs."""
+    image: int = 0
+    """Which of the images it looked at, from 0."""
+    part: int = 0
+    """Which of the plan's questions it answers, from 0."""
     rank: int | None = None
     """1 for the selected candidate; None where there is no answer."""
     boxes: list[Box] = []
@@ -75,9 +81,23 @@ class Result(BaseModel):
     uncertainty: float
     confidence: float
     """From 0 to 1; higher answers are right more often."""
+    status: ResultStatus = "answered"
+    """`unsure` if the confidence is under `min_confidence`; `not_found` if a search did not see the thing."""
+    reason: str | None = None
+    """Why the status is not `answered`."""
     path: str
     evidence: list[Box] = []
+    image: int = 0
+    """Which of the images answered, from 0."""
+    page: int | None = None
+    """Which page of a PDF answered, from 1."""
     image_size: Size
+    plan: Plan | None = None
+    """How the question was understood. None under `paper` and the baselines, which make no plan."""
+    parts: list["Result"] = Field(default=[], repr=False)
+    """Where several questions were asked at once, the result of each."""
+    model: str = ""
+    preset: str = ""
     notes: list[str] = []
     """What the reader should know, such as that only the first of several frames was used."""
     candidates: list[Candidate] = Field(default=[], repr=False)
@@ -94,10 +114,15 @@ class Result(BaseModel):
 
     def to_html(self) -> str:
         """One self-contained page. It has pictures if the result came from `ask`, or after `about`."""
-        return result_html(self, self._photo, self._question, "result.html")
+        return self._html("result.html")
 
     def _repr_html_(self) -> str:
-        return result_html(self, self._photo, self._question, "notebook.html")
+        return self._html("notebook.html")
+
+    def _html(self, template: str) -> str:
+        from situ_agent.reports.page import result_html
+
+        return result_html(self, self._photo, self._question, template)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and self.__dict__ == other.__dict__

@@ -9,13 +9,13 @@ from cachetools import TTLCache
 from langgraph.graph.state import CompiledStateGraph
 
 from situ_agent.actions import Scene
-from situ_agent.actions.caller import Caller
-from situ_agent.actions.question import Question
-from situ_agent.actions.scene import UNVERIFIED_SUPPORT, PathRun, current_path
 from situ_agent.errors import InputError, SituError, Skipped
 from situ_agent.imaging import Access, ImageInput, Photo
 from situ_agent.models import VisionModel
 from situ_agent.models.sharing import SharedCalls
+from situ_agent.perception.caller import Caller
+from situ_agent.perception.question import Question
+from situ_agent.perception.scene import UNVERIFIED_SUPPORT, PathRun, current_path
 from situ_agent.results import Candidate, Event, PathStarted, Selected
 from situ_agent.selection import Selector
 from situ_agent.workflow.path import ended_by

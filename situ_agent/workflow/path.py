@@ -13,10 +13,10 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import TracePolicy
 
 from situ_agent.actions import Action, Verdict
-from situ_agent.actions.answering import CannotSee, answer
-from situ_agent.actions.scene import current_path
 from situ_agent.errors import SituError, Unavailable
 from situ_agent.imaging import View
+from situ_agent.perception.answering import CannotSee, answer
+from situ_agent.perception.scene import current_path
 from situ_agent.results import Answered, Candidate, Sample
 from situ_agent.workflow.presets import actions_of
 from situ_agent.workflow.state import Json, PathState, brief

@@ -15,9 +15,9 @@ from pydantic import SecretStr
 from situ_agent.errors import InputError, ModelError
 from situ_agent.models.base import VisionModel
 from situ_agent.models.families import Family
-from situ_agent.models.faults import Rejected, with_retries
-from situ_agent.models.messages import TOP_LOGPROBS, Completion, Position, Reply, Request, image_block
-from situ_agent.models.server_limits import ServerLimits, frame_seen
+from situ_agent.models.served.faults import Rejected, with_retries
+from situ_agent.models.served.limits import ServerLimits, frame_seen
+from situ_agent.replies.messages import TOP_LOGPROBS, Completion, Position, Reply, Request, image_block
 
 NO_LOGPROBS = (
     f"The server returned no logprobs. Start vLLM with --max-logprobs {TOP_LOGPROBS} or more, "

@@ -6,15 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 from string import ascii_uppercase as LETTERS
 
-from situ_agent.actions import words
-from situ_agent.actions.caller import Shot
-from situ_agent.actions.question import Question
-from situ_agent.actions.scene import Scene
-from situ_agent.actions.search import all_of
 from situ_agent.errors import NotFound, Unusable
 from situ_agent.imaging import View
-from situ_agent.models import Completion, Position, Request, answers, non_answers
+from situ_agent.models import Completion, Position, Request
+from situ_agent.perception import words
+from situ_agent.perception.caller import Shot
+from situ_agent.perception.question import Question
+from situ_agent.perception.scene import Scene
+from situ_agent.perception.search import all_of
 from situ_agent.prompting import prompt
+from situ_agent.replies import answers, non_answers
 from situ_agent.results import Sample, Token
 from situ_agent.selection import (
     MASKED_LOGPROB,

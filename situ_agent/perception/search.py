@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from situ_agent.actions import geometry
 from situ_agent.errors import NotFound, SituError, Skipped, TimedOut, Unavailable, Unusable
 from situ_agent.imaging import Box, Detail, View
+from situ_agent.perception import geometry
 
 if TYPE_CHECKING:
-    from situ_agent.actions.scene import Scene, Target
+    from situ_agent.perception.scene import Scene, Target
 
 T = TypeVar("T")
 

@@ -10,12 +10,12 @@ from PIL import Image, ImageDraw
 from pydantic import BaseModel
 
 from situ_agent.actions import Scene
-from situ_agent.actions.caller import Caller
-from situ_agent.actions.question import Question
 from situ_agent.errors import NotFound, SituError, Unusable
 from situ_agent.imaging import Box, Photo
 from situ_agent.models import FAMILIES, Request, VisionModel
-from situ_agent.models.served import ServedModel
+from situ_agent.models.served.model import ServedModel
+from situ_agent.perception.caller import Caller
+from situ_agent.perception.question import Question
 
 _SIZE = (3840, 2160)
 _MARKER = Box(3000, 1560, 3300, 1860)

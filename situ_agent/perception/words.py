@@ -11,7 +11,7 @@ from itertools import takewhile
 from string import ascii_uppercase as LETTERS
 
 from situ_agent.models import Position
-from situ_agent.models.answers import chance_of
+from situ_agent.replies.answers import chance_of
 
 _UNSAID = 0.05
 """Added to each option's chance, so that words which the model barely considered decide nothing."""

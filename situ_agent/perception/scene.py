@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from situ_agent.actions import geometry, naming
-from situ_agent.actions.caller import Caller, Shot
-from situ_agent.actions.question import Question
-from situ_agent.actions.search import Search, all_of
-from situ_agent.actions.spatial import relation_in
 from situ_agent.errors import Skipped, Unusable
 from situ_agent.imaging import Box, Detail, Photo, View
 from situ_agent.models import Family, Reply, Request
-from situ_agent.models.answers import spoken_part, yes_probability
-from situ_agent.models.boxes import parse_boxes
+from situ_agent.perception import geometry, naming
+from situ_agent.perception.caller import Caller, Shot
+from situ_agent.perception.question import Question
+from situ_agent.perception.search import Search, all_of
+from situ_agent.perception.spatial import relation_in
 from situ_agent.prompting import prompt
+from situ_agent.replies.answers import spoken_part, yes_probability
+from situ_agent.replies.boxes import parse_boxes
 from situ_agent.results import Event, Located
 
 UNVERIFIED_SUPPORT = 0.3

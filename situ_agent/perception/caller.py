@@ -8,13 +8,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import cache
 
-from situ_agent.actions.clock import Clock
 from situ_agent.errors import Skipped, TimedOut
 from situ_agent.imaging import Detail, Photo, Renderer, Size, View
 from situ_agent.models import Picture, Reply, Request, VisionModel
 from situ_agent.models.base import Refit
 from situ_agent.models.sharing import SharedCalls
 from situ_agent.models.tracing import model_run
+from situ_agent.perception.clock import Clock
 from situ_agent.results import Usage
 
 Shot = tuple[View, Detail]

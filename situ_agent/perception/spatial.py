@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from statistics import NormalDist
 
-from situ_agent.actions.question import Question
 from situ_agent.imaging import Box
 from situ_agent.patterns import any_of
+from situ_agent.perception.question import Question
 
 _WORDS = {
     "left": r"left",

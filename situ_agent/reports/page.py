@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @cache
 def _templates() -> Environment:
     return Environment(
-        loader=PackageLoader("situ_agent.results"),
+        loader=PackageLoader("situ_agent.reports"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -27,6 +27,12 @@ def image_block(picture: Picture) -> dict[str, Any]:
     return {"type": "image_url", "image_url": {"url": data_url(picture.jpeg)}}
 
 
+class JsonSchema(NamedTuple):
+    name: str
+    text: str
+    """The schema as JSON text, which keeps a request hashable."""
+
+
 @dataclass(frozen=True)
 class Request:
     prompt: str
@@ -34,6 +40,12 @@ class Request:
     """The last one is the view in question; any before it are context and may be dropped."""
     turns: tuple[tuple[str, str], ...] = ()
     """Earlier user and assistant texts, in pairs."""
+    system: str = ""
+    """A system message. Empty leaves the model's own."""
+    schema: JsonSchema | None = None
+    """Holds the reply to this JSON schema. A model or server that cannot goes by the prompt alone."""
+    choices: tuple[str, ...] = ()
+    """Holds the reply to one of these texts. A server that cannot goes by the prompt alone."""
     prefix: str = ""
     """The start of the assistant's reply. A server that cannot continue one goes without."""
     max_tokens: int = 256
@@ -52,6 +64,8 @@ class Request:
             for turn in self.turns
             for role, text in zip(("user", "assistant"), turn, strict=True)
         ]
+        if self.system:
+            spoken.insert(0, ("system", [], self.system))
         spoken.append(("user", [picture_block(picture) for picture in self.pictures], self.prompt))
         return [
             {"role": role, "content": [*blocks, {"type": "text", "text": as_plain_text(text)}]}

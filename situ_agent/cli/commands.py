@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from situ_agent.background import run_sync
-from situ_agent.checkup import check_model
+from situ_agent.cli.checkup import check_model
 from situ_agent.errors import InputError
 from situ_agent.evaluation import Record, evaluate
 from situ_agent.evaluation.tables import tables_of

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from situ_agent.errors import ModelError
 from situ_agent.models.base import VisionModel
 from situ_agent.models.families import Family
-from situ_agent.models.messages import Reply, Request
+from situ_agent.replies.messages import Reply, Request
 
 if TYPE_CHECKING:
-    from situ_agent.models.engine import Engine
+    from situ_agent.models.embedded.engine import Engine
 
 _GATHERING_SECONDS = 0.05
 """Long enough for the rest of a scan's tiles to be drawn and join the batch."""
@@ -47,7 +47,7 @@ class EmbeddedModel(VisionModel):
 
     def _load(self) -> None:
         try:
-            from situ_agent.models.engine import Engine
+            from situ_agent.models.embedded.engine import Engine
         except ImportError as error:
             raise ModelError(
                 f"The embedded model needs {error.name}: install situ-agent with its [local] extra, "

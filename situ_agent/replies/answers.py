@@ -7,8 +7,8 @@ from itertools import accumulate
 from string import ascii_uppercase as LETTERS
 from typing import NamedTuple
 
-from situ_agent.models import non_answers
-from situ_agent.models.messages import Completion, Position
+from situ_agent.replies import non_answers
+from situ_agent.replies.messages import Completion, Position
 
 Span = tuple[int, int]
 

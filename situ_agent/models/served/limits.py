@@ -9,8 +9,8 @@ from situ_agent.errors import ModelError
 from situ_agent.imaging import Size
 from situ_agent.models.base import Refit
 from situ_agent.models.families import Family
-from situ_agent.models.faults import Rejected
-from situ_agent.models.messages import TOP_LOGPROBS, Request
+from situ_agent.models.served.faults import Rejected
+from situ_agent.replies.messages import TOP_LOGPROBS, Request
 
 _ROOM_FOR_TEXT = 1024
 _LEAST_REPLY = 64

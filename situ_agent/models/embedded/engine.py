@@ -13,11 +13,11 @@ from cachetools import LRUCache
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor, DynamicCache, DynamicLayer
 
+from situ_agent.models.embedded.int8 import int8_is_supported, quantise
+from situ_agent.models.embedded.tiles import EXAMPLE_SIDE, encode_tile, example_picture
 from situ_agent.models.families import Family
-from situ_agent.models.int8 import int8_is_supported, quantise
-from situ_agent.models.messages import Completion, Picture, Position, Reply, Request, as_plain_text
-from situ_agent.models.tiles import EXAMPLE_SIDE, encode_tile, example_picture
 from situ_agent.prompting import prompt
+from situ_agent.replies.messages import Completion, Picture, Position, Reply, Request, as_plain_text
 
 _PREFIX_CACHE_BYTES = 1 << 30
 _LEAST_INT8_WIDTH = 960

@@ -1,13 +1,6 @@
-"""The `situ` command's arguments. Anything heavy is imported inside a command, so that --help is quick."""
+"""The `situ` command's arguments. It imports nothing heavy, so that --help is quick."""
 
 import argparse
-import os
-import sys
-from collections.abc import Sequence
-
-from situ_agent.errors import SituError
-
-_INTERRUPTED = 130
 
 
 def _positive(text: str) -> int:
@@ -67,28 +60,3 @@ def parser() -> argparse.ArgumentParser:
         "check", parents=[shared], help="say whether a server is usable, and what would fix it"
     )
     return main_parser
-
-
-def run(arguments: Sequence[str] | None = None) -> int:
-    options = parser().parse_args(arguments)
-    from situ_agent import commands
-
-    try:
-        return commands.COMMANDS[options.command](options)
-    except (SituError, OSError) as error:
-        print(f"situ: {commands.printable(' '.join(str(error).split()))}", file=sys.stderr)
-        return 1
-
-
-def main() -> None:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        sys.exit(run())
-    except KeyboardInterrupt:
-        print("situ: interrupted", file=sys.stderr, flush=True)
-        # A normal exit would wait for the thread that is loading or running a model.
-        os._exit(_INTERRUPTED)
-
-
-if __name__ == "__main__":
-    main()

@@ -2,9 +2,9 @@
 
 import re
 
-from situ_agent.actions.question import Question
 from situ_agent.models import Request
 from situ_agent.patterns import any_of, one_word_of
+from situ_agent.perception.question import Question
 from situ_agent.prompting import prompt
 
 MOST_OBJECTS = 4

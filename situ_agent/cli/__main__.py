@@ -1,0 +1,3 @@
+from situ_agent.cli import main
+
+main()

@@ -1,0 +1,31 @@
+"""Running a command, and turning an expected failure into one line and an exit status."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from situ_agent.cli.arguments import parser
+from situ_agent.errors import SituError
+
+_INTERRUPTED = 130
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    from situ_agent.cli import commands
+
+    try:
+        return commands.COMMANDS[options.command](options)
+    except (SituError, OSError) as error:
+        print(f"situ: {commands.printable(' '.join(str(error).split()))}", file=sys.stderr)
+        return 1
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        sys.exit(run())
+    except KeyboardInterrupt:
+        print("situ: interrupted", file=sys.stderr, flush=True)
+        # A normal exit would wait for the thread that is loading or running a model.
+        os._exit(_INTERRUPTED)

@@ -1,0 +1,1 @@
+"""A request, a reply, and reading a reply: its choice, its boxes and its tokens."""

@@ -1,0 +1,5 @@
+"""Scouts: cheap models that index an image once, and propose where the large model should look."""
+
+from situ_agent.scouts.base import Index, Proposal, Scout
+
+__all__ = ["Index", "Proposal", "Scout"]
