@@ -43,7 +43,7 @@ def look(jpeg):
     return size, markers
 
 
-def kind_of(text, has_image):
+def kind_of(text, has_image, body):
     if not has_image:
         return "names"
     cues = {"bbox": "locate", "Answer Yes or No": "probe", "5 regions": "quadrant"}

@@ -170,7 +170,7 @@ class FakeVllm(Loopback):
         sizes = [size for size, _ in looks]
         frames = [eyes.qwen_size(*size, self.max_pixels, self.patch) for size in sizes]
         markers = looks[-1][1] if looks else {}
-        kind = eyes.kind_of(text, bool(jpegs))
+        kind = eyes.kind_of(text, bool(jpegs), body)
         headers = {name.lower(): value for name, value in handler.headers.items()}
         seen = Seen(body, headers, kind, text, jpegs, sizes, frames, markers, started)
         if self.keeps_requests:
