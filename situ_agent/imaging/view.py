@@ -53,6 +53,8 @@ class View(BaseModel):
 
     image: str
     image_size: Size
+    page: int | None = None
+    """Which page of a PDF `image` is, from 1."""
     regions: tuple[Box, ...]
     marks: tuple[Box, ...] = ()
     contrast: float = 1.0
@@ -64,12 +66,14 @@ class View(BaseModel):
     """Which of the family's sizes caps the view. None leaves it to the preset."""
     support: float | None = None
     """How sure the search was that the view holds what the question is about."""
+    scout_score: float | None = None
+    """From 0 to 1: the score of the scout that proposed the view."""
     evidence: tuple[Box, ...] = ()
     """Where in the view the search found it."""
 
     @staticmethod
-    def of(image: str, size: Size) -> "View":
-        return View(image=image, image_size=size, regions=(Box(0, 0, *size),))
+    def of(image: str, size: Size, page: int | None = None) -> "View":
+        return View(image=image, image_size=size, page=page, regions=(Box(0, 0, *size),))
 
     @property
     def bounds(self) -> Box:
@@ -105,7 +109,7 @@ class View(BaseModel):
         regions = tuple(sorted({part for part in parts if part}))
         if not regions:
             raise NotFound("The crop lies outside the view.")
-        return self.replace(regions=regions, zoom=zoom, support=None, evidence=())
+        return self.replace(regions=regions, zoom=zoom, support=None, scout_score=None, evidence=())
 
     def draw(self, boxes: Iterable[Sequence[float]]) -> "View":
         return self.replace(marks=tuple(dict.fromkeys([*self.marks, *_as_boxes(boxes)])))
