@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from langchain_openai import ChatOpenAI
 
-from situ_agent import Box, Situ, SituError, VisionModel
+from situ_agent import Box, Situ, SituError, VisionModel, background
 from situ_agent.models import admission
 from situ_agent.models.served import faults
+from situ_agent.replies.messages import JsonSchema, Request
 from tests.support.pictures import CORNER, EIGHT_K, OPTIONS, QUESTION, marked
 from tests.support.processes import wait_until
 from tests.support.server import Refusal
@@ -175,3 +176,34 @@ async def test_waiting_questions_are_not_decoded(make, server, monkeypatch):
     server.delay, situ = 0.3, make(preset="plain")
     await asyncio.gather(*(situ.aask(marked(box=Box(n, n, 99, 99)), QUESTION) for n in range(6)))
     assert server.most_in_flight() <= 2
+
+
+PLAN = JsonSchema("plan", '{"type": "object"}')
+
+
+def complete(model, request):
+    async def asking():
+        await model.ready()
+        return await model.complete(request)
+
+    return background.run_sync(asking())
+
+
+@pytest.mark.parametrize(
+    ("asked", "parameter", "value"),
+    [
+        (
+            {"schema": PLAN},
+            "response_format",
+            {"type": "json_schema", "json_schema": {"name": "plan", "schema": {"type": "object"}}},
+        ),
+        ({"choices": ("A", "B")}, "structured_outputs", {"choice": ["A", "B"]}),
+    ],
+)
+def test_a_constraint_is_sent_until_the_server_refuses_it(server, asked, parameter, value):
+    server.script, server.refuses = lambda seen: "A", (parameter,)
+    model = VisionModel.connect(server.url)
+    for _ in range(2):
+        assert complete(model, Request("Pick.", system="Be brief.", **asked)).completions[0].text == "A"
+    assert [seen.body.get(parameter) for seen in server.requests] == [value, None, None]
+    assert server.requests[0].body["messages"][0]["role"] == "system"

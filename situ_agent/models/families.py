@@ -8,6 +8,7 @@ from typing import Literal
 
 from situ_agent.errors import InputError
 from situ_agent.imaging import Detail, Size, View
+from situ_agent.prompting import prompt
 
 _QWEN_TOKEN = 28 * 28
 _MAX_ASPECT = 190
@@ -45,6 +46,14 @@ class Family:
     """Whether it names a thing more reliably than it picks the thing's letter."""
     thinks: bool = False
     """Whether its chat template takes `enable_thinking`."""
+    is_small: bool = False
+    """Whether it is too small to follow a JSON schema or long instructions."""
+    locate_template: str = "locate_object"
+    """The file in prompts/ that asks for a named thing's box, in the form that the model was trained on."""
+
+    def locate_prompt(self, name: str | None, question: str) -> str:
+        """The prompt that asks for boxes around `name`, or with None around what `question` is about."""
+        return prompt(self.locate_template, name=name) if name else prompt("locate", question=question)
 
     def pixel_limit(self, detail: Detail) -> int:
         return min(self.view_pixels.get(detail, self.max_pixels), self.max_pixels)
@@ -109,12 +118,12 @@ FAMILIES = {family.name: family for family in (
     Family("qwen2-vl", r"qwen2[._-]?vl", "thousandths", max_pixels=_QWEN_MAX, overview_helps=True),
     Family("qwen3-vl", r"qwen[3-9]([._]\d+)?[._-]?vl|qwen3[._][5-9]|qwen[4-9](?!\d*b)", "thousandths",
            patch=32, max_pixels=16384 * 32 * 32, overview_helps=True, thinks=True),
-    Family("internvl", r"internvl", "thousandths", max_pixels=12 * 448 * 448),
+    Family("internvl", r"internvl", "thousandths", max_pixels=12 * 448 * 448, locate_template="locate_ref"),
     Family("glm-v", r"glm[._-]?(4[._]\d+|[5-9]([._]\d+)?)v", "thousandths",
            max_pixels=6144 * _QWEN_TOKEN, thinks=True),
     Family("gemma", r"(?<!pali)gemma|gemini", "thousandths_y_first", max_pixels=1536 * 1536),
     Family("smolvlm", r"smolvlm", patch=64, tile=512, max_pixels=2048 * 2048, view_pixels=_ONE_TILE,
-           answer_prefix="Answer:", answers_in_words=True),
+           answer_prefix="Answer:", answers_in_words=True, is_small=True),
     Family("unknown"),
 )}
 # fmt: on

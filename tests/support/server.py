@@ -6,6 +6,7 @@ import json
 import math
 import re
 import select
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -54,7 +55,7 @@ class Loopback:
             request_queue_size = 512
 
             def handle_error(self, request, client_address):
-                if self.socket.fileno() < 0:
+                if self.socket.fileno() < 0 or isinstance(sys.exception(), ConnectionError):
                     return
                 super().handle_error(request, client_address)
 
@@ -105,6 +106,8 @@ class FakeVllm(Loopback):
     itemises_tokens: bool = False
     samples: str = "honours"
     prefix: str = "honours"
+    refuses: tuple = ()
+    """Parameters that get a 400."""
     api_key: str | None = None
     delay: float | Callable = 0.0
     script: Callable = lambda seen: None
@@ -187,6 +190,10 @@ class FakeVllm(Loopback):
     def _check(self, seen, prompt_tokens):
         body = seen.body
         refusals = [
+            *(
+                (name in body, 400, f"Unrecognized request argument supplied: {name}")
+                for name in self.refuses
+            ),
             (body["model"] != "served", 404, f"The model `{body['model']}` does not exist."),
             (
                 len(seen.jpegs) > self.max_images,

@@ -27,12 +27,15 @@ _TOO_LONG = re.compile(r"context (?:length|size|window)|model length|max_model_l
 _TOO_MANY_IMAGES = re.compile(r"at most \d+ image|(?:one|single|too many|multiple) images?|limit.mm")
 _NO_PREFIX = re.compile(r"continue_final_message|add_generation_prompt|prefill|assistant|last message")
 _NO_SAMPLES = re.compile(r"\bn\b|n_cmpl|completion choice")
+_NO_SCHEMA = re.compile(r"response.format|json.schema|schema|structured.output|guided|grammar")
+_NO_CHOICES = re.compile(r"structured.output|guided|grammar")
 _LOGPROB_CAP = re.compile(r"logprobs.*max allowed: (\d+)")
 
 
 def text_tokens(request: Request) -> int:
     """An estimate of the prompt without its pictures."""
-    text = " ".join((*(said for turn in request.turns for said in turn), request.prompt, request.prefix))
+    turns = (said for turn in request.turns for said in turn)
+    text = " ".join((request.system, *turns, request.prompt, request.prefix))
     return len(_ROUGH_TOKEN.findall(text)) + _TEMPLATE_TOKENS + 10 * len(request.turns)
 
 
@@ -45,6 +48,8 @@ class ServerLimits:
     takes_several_images: bool = True
     takes_prefix: bool = True
     takes_samples: bool = True
+    takes_schema: bool = True
+    takes_choices: bool = True
 
     def fitted(self, family: Family) -> Family:
         """The family, with its largest view cut to what this server takes."""
@@ -59,6 +64,8 @@ class ServerLimits:
             pictures=request.pictures if self.takes_several_images else request.pictures[-1:],
             prefix=request.prefix if self.takes_prefix else "",
             samples=request.samples if self.takes_samples else 1,
+            schema=request.schema if self.takes_schema else None,
+            choices=request.choices if self.takes_choices else (),
             top_logprobs=self.top_logprobs,
         )
         if not self.context:
@@ -86,6 +93,10 @@ class ServerLimits:
             if sent.pictures and self.applied_to(sent, family) == sent:
                 pixels = min(math.prod(sent.pictures[-1].size) // 2, self.fitted(family).max_pixels)
                 raise Refit(f"{rejection} Raise the server's --max-model-len.", pixels)
+        elif sent.schema and _NO_SCHEMA.search(said):
+            self.takes_schema = False
+        elif sent.choices and _NO_CHOICES.search(said):
+            self.takes_choices = False
         elif sent.prefix and _NO_PREFIX.search(said):
             self.takes_prefix = False
         elif sent.samples > 1 and _NO_SAMPLES.search(said):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -151,6 +152,11 @@ class ServedModel(VisionModel):
         if request.prefix:
             messages.append({"role": "assistant", "content": request.prefix})
             body |= {"continue_final_message": True, "add_generation_prompt": False}
+        if request.schema:
+            schema = {"name": request.schema.name, "schema": json.loads(request.schema.text)}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if request.choices:
+            body["structured_outputs"] = {"choice": list(request.choices)}
         options: dict[str, Any] = {"temperature": request.temperature, "top_p": 1.0, "seed": seed}
         if request.samples > 1:
             options["n"] = request.samples
