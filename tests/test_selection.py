@@ -2,8 +2,19 @@ import math
 
 import pytest
 
+from situ_agent import Box, SituError, View
 from situ_agent.results import Candidate, Sample, Token
-from situ_agent.selection import SELECTORS, answer_entropy, at_random, confidence, mean_entropy, token_entropy
+from situ_agent.selection import (
+    SELECTORS,
+    Calibration,
+    answer_entropy,
+    at_random,
+    by_evidence,
+    confidence,
+    default_calibration,
+    mean_entropy,
+    token_entropy,
+)
 
 LN2 = math.log(2)
 
@@ -74,3 +85,76 @@ def test_confidence_falls_with_entropy_doubt_and_disagreement():
     assert 0 < confidence(unsure, [unsure]) < best
     assert 0 < confidence(unseen, [unseen]) < best
     assert 0 < confidence(sure, [sure, candidate("blue", [0.02], support=0.99)]) < best
+
+
+WHOLE = View.of("image", (4000, 3000))
+
+
+def seen(path, answer, chance, support, box=None):
+    """A candidate whose one token has this chance, on a crop or else on the whole image."""
+    made = candidate(answer, [token_entropy([math.log(chance)])], support=support)
+    return made.model_copy(update={"path": path, "view": WHOLE.crop(box) if box else WHOLE})
+
+
+def four_paths(answer, chance):
+    return [
+        seen("direct", answer, chance, 0.3),
+        seen("draw_boxes", answer, chance, 0.3),
+        seen("grounding_crop", answer, chance, 0.5, Box(500, 400, 2500, 1900)),
+        seen("grid_crop", answer, chance, 0.5, Box(0, 0, 2000, 1500)),
+    ]
+
+
+@pytest.mark.parametrize("chance", [0.9, 0.98])
+def test_one_path_that_repeats_itself_loses_to_paths_that_agree(chance):
+    junk = [seen("zoom", "addCriterion", 0.98, 0.98, Box(n, 0, n + 300, 300)) for n in range(0, 2400, 300)]
+    winner = by_evidence([*junk, *four_paths("blue", chance)])
+    assert (winner.answer, winner.path) == ("blue", "grounding_crop")
+
+
+def test_a_confirmed_close_up_beats_guesses_that_agree():
+    close = seen("zoom", "blue", 0.9, 0.9, Box(0, 0, 300, 300))
+    assert by_evidence([*four_paths("grey", 0.6), close]) is close
+    same_pixels = [seen(f"whole {number}", "grey", 0.99, 0.3) for number in range(6)]
+    assert by_evidence([*same_pixels, close]) is close
+    assert by_evidence([*four_paths("blue", 0.98), close]) is close
+
+
+def test_agreement_raises_confidence_only_from_other_paths_and_pixels():
+    close = seen("zoom", "blue", 0.9, 0.8, Box(0, 0, 300, 300))
+    copies = [close.model_copy(update={"path": "copy"}), seen("zoom", "blue", 0.9, 0.7, Box(0, 0, 900, 900))]
+    alone = confidence(close, [close])
+    assert confidence(close, [close, *copies]) == pytest.approx(alone)
+    assert confidence(close, [close, *four_paths("Blue.", 0.9)]) > alone + 0.1
+
+
+def test_the_weights_decide():
+    pool = [seen("a", "sure", 0.99, 0.2), seen("b", "seen", 0.8, 0.9)]
+    assert by_evidence(pool).answer == "seen"
+    assert by_evidence(pool, Calibration(selector={"support": 0})).answer == "sure"
+    assert confidence(pool[1], pool, Calibration(confidence={"bias": -1e6})) == 0
+
+
+def test_a_calibration_is_read_back(tmp_path):
+    fitted = Calibration(model="qwen", selector={"scout": 2})
+    (tmp_path / "qwen.json").write_text(fitted.model_dump_json(), encoding="utf-8-sig")
+    assert Calibration.read(tmp_path / "qwen.json") == fitted
+    assert default_calibration("../no such family") == Calibration()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (None, "No such file"),
+        ("not JSON", "not a calibration"),
+        ('{"format": 1, "settings": {}}', "selector: Field required"),
+        ('{"format": 1, "selector": {"entropy": NaN}}', "selector.entropy"),
+        ('{"format": 1, "selector": {"entropi": 1}}', "selector.entropi"),
+        ('{"format": 9, "selector": {"new": 1}}', "format 9"),
+    ],
+)
+def test_a_file_that_is_no_calibration_is_refused(tmp_path, text, cause):
+    if text:
+        (tmp_path / "file.json").write_text(text)
+    with pytest.raises(SituError, match=cause):
+        Calibration.read(tmp_path / "file.json")
