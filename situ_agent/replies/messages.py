@@ -10,7 +10,10 @@ from situ_agent.imaging import Size, data_url
 TOP_LOGPROBS = 6
 """One more than entropy uses: vLLM lets a sampled token from outside the top k push rank k out."""
 
-_SPECIAL_TOKEN_START = re.compile(r"<(?=[|｜]|[^\s<>]{1,40}>)|\[(?=/?(?:[gs]?MASK|INST|IMG)\w{0,8}\])")
+# InternVL locates the name inside <ref> tags, which mark no role or image.
+_SPECIAL_TOKEN_START = re.compile(
+    r"<(?!/?ref>)(?=[|｜]|[^\s<>]{1,40}>)|\[(?=/?(?:[gs]?MASK|INST|IMG)\w{0,8}\])"
+)
 
 
 def as_plain_text(text: str) -> str:

@@ -1,0 +1,20 @@
+"""Comparing texts word by word, whatever their case, spacing and punctuation."""
+
+import re
+import unicodedata
+
+# Thai, kana and Chinese characters are written without spaces, so each counts as a word.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+WORD = re.compile(rf"(?:(?<!\w)-)?\d+(?:[.,:/]\d+)*|[{_UNSPACED}$€£¥%]|[^\W\d_{_UNSPACED}]+")
+"""A whole number such as -1,411.82, a currency or percent sign, or a word."""
+
+
+def words_of(text: str) -> list[str]:
+    """The text's words and numbers, in lower case."""
+    return WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def holds(text: str, value: str) -> bool:
+    """Whether `value` stands in `text` as whole words and numbers: "538" is not in "538.83"."""
+    wanted = " ".join(words_of(value))
+    return f" {wanted} " in f" {' '.join(words_of(text))} " if wanted else value.strip() in text
