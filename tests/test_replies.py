@@ -1,14 +1,14 @@
 import math
-import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from situ_agent.models import Completion, Position
-from situ_agent.perception.naming import read_names
-from situ_agent.replies import answers, non_answers
+from situ_agent.models.families import FAMILIES
+from situ_agent.replies import answers
 from situ_agent.replies.boxes import parse_boxes
+from situ_agent.replies.loops import loops
 
 ONE, TWO = (10, 20, 30, 40), (50, 60, 70, 80)
 
@@ -37,10 +37,31 @@ ONE, TWO = (10, 20, 30, 40), (50, 60, 70, 80)
         ("<think>Maybe [50, 60, 70, 80]? No.</think>It is at [10, 20, 30, 40].", [ONE]),
         ("<think>The first is [10, 20, 30, 40] and the", [ONE]),
         ("[[10, 20, 30, 40], [70, 80, 50, 60], [5, 5, 5, 5]]", [ONE]),
+        ("<|channel>thought\nMaybe [50, 60, 70, 80].<channel|>[10, 20, 30, 40]", [ONE]),
+        ("(10,20),(30,40)\n(50,60),(70,80)", [ONE, TWO]),
+        ("[[[10, 20], [30, 40]], [[50, 60], [70, 80]]]", [ONE, TWO]),
     ],
 )
 def test_boxes_are_read_from_replies_that_are_not_json(reply, boxes):
     assert parse_boxes(reply).boxes == boxes
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '[{"xmin": 800, "ymin": 200, "xmax": 850, "ymax": 300}]',
+        '{"top": 200, "left": 800, "w": 50, "h": 100}',
+        '{"center_x": 825, "center_y": 250, "width": 50, "height": 100}',
+        '{"bbox_xywh": [800, 200, 50, 100]}',
+        '{"box_yxyx": [200, 800, 300, 850]}',
+        "As [ymin, xmin, ymax, xmax]: [200, 800, 300, 850]",
+    ],
+)
+@pytest.mark.parametrize("family", ["qwen3-vl", "gemma"])
+def test_named_numbers_are_read_by_their_names_in_any_family(reply, family):
+    family = FAMILIES[family]
+    [box] = parse_boxes(reply, y_first=family.boxes == "thousandths_y_first").boxes
+    assert family.to_pixels(box, (2000, 1000)) == (1600, 200, 1700, 300)
 
 
 @pytest.mark.parametrize(
@@ -49,9 +70,14 @@ def test_boxes_are_read_from_replies_that_are_not_json(reply, boxes):
         ("[]", True),
         ("```json\n[ ]\n```", True),
         ('{"bbox_2d": []}', True),
-        ("There is no bicycle in this picture.", True),
-        ("I can't find a bicycle.", True),
-        ("图中没有自行车。", True),
+        ("<ref>bicycle</ref><box>[[]]</box>", True),
+        ("There is a bicycle on the left.", False),
+        ("[[100, 100], [300, 120], [200, 400]]", False),
+        ("[[100, 100], [300, 120], [320, 400], [90, 380]]", False),
+        ("(100, 100) (300, 120) (320, 400) (90, 380)", False),
+        ('{"x1": 1, "y1": 1, "x2": 9, "y2": 2, "x3": 5, "y3": 9}', False),
+        ('{"x0": 1, "y0": 1, "x1": 4, "y1": 4, "x2": 5, "y2": 9}', False),
+        ('{"xywh": [10, 20, 30, 40], "xyxy": [10, 20, 40, 60]}', False),
         ("", False),
         ("[0, 0, 0, 0]", False),
         ("The box is [x1, y1, x2, y2].", False),
@@ -76,13 +102,15 @@ def test_the_parser_never_raises_and_gives_only_proper_boxes(text):
     assert all(x1 < x2 and y1 < y2 for x1, y1, x2, y2 in parse_boxes(text).boxes)
 
 
-def test_no_pattern_can_scan_an_unbounded_stretch():
-    """With every match attempt bounded, a scan is linear in the text."""
-    from situ_agent.models import boxes
-
-    for pattern in (boxes._BOX, boxes._NOTHING, boxes._FLAT_OBJECT, boxes._NAMED_NUMBER):
-        assert sys.modules["re._parser"].parse(pattern.pattern).getwidth()[1] < 2000
-    assert parse_boxes("[1, " * 50_000 + " " * 100_000 + "9" * 100_000).boxes == []
+@pytest.mark.parametrize(
+    "piece", ["\n", " ", "*", ". ", "[1, ", "9", "(1,2),", "Answer:\n", "<|", "{", "<think>"]
+)
+def test_a_huge_reply_is_read_in_one_pass(piece):
+    """At this size, a parser that is quadratic runs into the suite's timeout."""
+    text = f"blue{piece * (200_000 // len(piece))}ok"
+    spoken = answers.conclusion(answers.spoken_part(completion(text, text)))
+    assert answers.without_label(spoken.text).endswith("ok")
+    assert (parse_boxes(text).boxes, answers.find_choice(text, COLOURS), loops(text)) == ([], None, True)
 
 
 COLOURS = ["red", "dark red", "a blue one", "green"]
@@ -99,20 +127,24 @@ COLOURS = ["red", "dark red", "a blue one", "green"]
         ("答案是C", 2),
         ("A blue one", 2),
         ("Answer: A blue one.", 2),
-        ("It is dark red.", 1),
-        ("A green sign is there.", 3),
+        ("Dark red.", 1),
         ("A", 0),
-        ("Red or green.", None),
+        ("\\boxed{C}", 2),
+        ("Answer: A\nNo, look again.\nAnswer: D", 3),
+        ("It is not red. Answer: D", 3),
         ("E", None),
-        ("The correct answer is B. Option A is wrong.", 1),
-        ("It is green, not red.", 3),
+        ("A. green", None),
+        ("Red or green.", None),
         ("It is not green.", None),
-        ("There's no green helmet in the image.", None),
+        ("Option A is wrong, so I pick option B.", None),
+        ("(A) is wrong.", None),
+        ("A. red\nNo, I take that back.", None),
+        ("The answer is A. No, wait: D.", None),
+        ("Wrong answer: A", None),
         ("I cannot tell if it is (A) or (B).", None),
-        ("I cannot tell if it is green.", None),
     ],
 )
-def test_which_option_a_reply_means(reply, index):
+def test_an_option_is_read_only_from_a_fixed_format(reply, index):
     assert (answers.find_choice(reply, COLOURS) or [None])[0] == index
 
 
@@ -122,6 +154,10 @@ def test_which_option_a_reply_means(reply, index):
         ("The sign says " + "STOP " * 30, True),
         ("!" * 60, True),
         ("A man walks past the shop. " * 4, True),
+        ("blue" + "\n" * 127, True),
+        ("blue" + " " * 127, True),
+        ("blue " + "la " * 200 + "and that is all.", True),
+        ("Name\n" + "-" * 120 + "\nAda Byron, London", False),
         ("1000000000", False),
         ("ha ha ha", False),
         ("The seats are red, red, red, red, red, red, red", False),
@@ -133,7 +169,7 @@ def test_which_option_a_reply_means(reply, index):
     ],
 )
 def test_loops_are_told_from_honest_repetition(text, is_loop):
-    assert non_answers.loops(text) == is_loop
+    assert loops(text) == is_loop
 
 
 def completion(text, *tokens):
@@ -146,6 +182,16 @@ def completion(text, *tokens):
         completion(
             "<think>Hm, red?</think>\nblue", "<think>", "Hm, red?", "</", "think>", "\n", "blue", "<|im_end|>"
         ),
+        completion(
+            "<|channel>thought\nRed?<channel|>blue", "<|channel>", "thought\nRed?", "<channel|>", "blue"
+        ),
+        completion(
+            "<|channel>thought\n<channel|>blue<turn|>", "<|channel>thought\n<channel|>", "blue", "<turn|>"
+        ),
+        completion("thought\nRed?blue", "<|channel>", "thought\nRed?", "<channel|>", "blue", "<turn|>"),
+        completion("[THINK]Red?[/THINK]blue", "[THINK]", "Red?", "[/THINK]", "blue", "</s>"),
+        completion("<answer>blue</answer>", "<", "answer", ">", "blue", "</", "answer", ">"),
+        completion("blue<|im_end|>", "blue", "<|im_end|>"),
         completion("blue", "Hm,", " blue?", "</think>", "blue", ""),
         completion(
             "<|begin_of_box|>blue<|end_of_box|>", "<|begin_of_box|>", "blue", "<|end_of_box|>", "<|user|>"
@@ -157,20 +203,11 @@ def test_reasoning_and_end_tokens_are_not_part_of_the_answer(reply):
     assert (spoken.text, [position.token for position in spoken.positions]) == ("blue", ["blue"])
 
 
+@pytest.mark.parametrize("text", ["<|channel>thought\nRed?", "thought\nRed?"])
+def test_an_unfinished_thought_says_nothing(text):
+    assert answers.spoken_part(completion(text, "<|channel>", "thought\nRed?")).text == ""
+
+
 def test_p_yes_adds_up_spellings():
     top = ((" No", math.log(0.2)), (" Yes", math.log(0.5)), ("yes", math.log(0.1)), ("The", math.nan))
     assert answers.yes_probability(answers.Spoken("No", (Position(*top[0], top),))) == pytest.approx(0.75)
-
-
-@pytest.mark.parametrize(
-    ("reply", "names"),
-    [
-        (" dog, the green bench.", ["dog", "green bench"]),
-        ('```json\n{"objects": ["dog", "bench"]}\n```', ["dog", "bench"]),
-        ("1. dog\n2. bench", ["dog", "bench"]),
-        ("None", []),
-        ("", None),
-    ],
-)
-def test_names_are_read_in_any_list_form(reply, names):
-    assert read_names(reply) == names

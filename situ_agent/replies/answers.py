@@ -7,30 +7,23 @@ from itertools import accumulate
 from string import ascii_uppercase as LETTERS
 from typing import NamedTuple
 
-from situ_agent.replies import non_answers
+from situ_agent.replies.markers import MARKER, is_thinking, reasoning_end
 from situ_agent.replies.messages import Completion, Position
 
 Span = tuple[int, int]
 
 _END_TOKEN = re.compile(r"<[^<>]{1,40}>|")
-_REASONING_END = re.compile(r"</think(?:ing)?>|◁/think▷")
-_REASONING_START = re.compile(r"\s*(?:<think(?:ing)?>|◁think▷)")
-_WRAPPERS = re.compile(r"</?answer>|<\|(?:begin|end)_of_box\|>")
 _ANSWER_LABEL = re.compile(
-    r"^[\s*#]*(?:final )?(?:answer|答案)[ *]*[:：][\s*]*", re.IGNORECASE | re.MULTILINE
+    r"^[ \t*#]*+(?:final )?(?:answer|答案)[ *]*+[:：][\s*]*+", re.IGNORECASE | re.MULTILINE
 )
-
-_LETTER = (
-    r"[\s:：*(（\[\"'>]{0,12}(?!I [a-z]|A (?!is\b|because\b)[a-z])"
-    r"([A-Z](?![A-Za-z0-9'’-])|[a-z](?=[).*\]]|\s*$))"
+_CHOICE_LABEL = re.compile(
+    r"(?:^|(?<=[.!。]))[ \t*#]*+(?:the )?(?:correct |final )?(?:answer|答案)[ *]*+(?:[:：是]|is\b:?)[\s*]*+",
+    re.IGNORECASE | re.MULTILINE,
 )
-_STATED_LETTER = re.compile(rf"(?i:(?:answer|答案)(?:\s+is|\s+would be|是|为)?(?:\s+option)?){_LETTER}")
-_OPTION_LETTER = re.compile(rf"(?i:(?:option|choice|选项|选)(?:\s+is|是|为)?){_LETTER}")
+_DECORATION = " \t\r\n*`\"'“”.。"
 _LEADING_LETTER = re.compile(
-    r"[\s*(（\[\"']*([A-Za-z])(?:[\s*)）\]\"'.。:]*$|\**(?:[)）\]:、,]|\.(?!\w)|\s*\n| - ))"
+    r"(?:\\boxed\{|[\s*`$(（\[\"'])*+([A-Za-z])(?:[\s*`$)）\]}\"'.。:]*+$|\**+(?:[)）\]:、,\n]|\.(?!\w)| - ))"
 )
-_BRACKETED_LETTER = re.compile(r"(?:[(（\[{]|\*\*|\bis:? )([A-Z])(?:[)）\]}.]|\*\*|$)")
-_NEGATED = re.compile(r"(?:\bnot|n['’]t|\bno|不是) ?(?:an? |the )?$", re.IGNORECASE)
 
 
 class Spoken(NamedTuple):
@@ -58,14 +51,25 @@ def spoken_part(completion: Completion) -> Spoken:
     last = positions[-1].token if positions else "."
     if _END_TOKEN.fullmatch(last) and not (last and completion.text.endswith(last)):
         positions = positions[:-1]
-    everything = Spoken(_REASONING_END.split(completion.text)[-1], positions)
-    if _REASONING_START.match(everything.text):
-        return Spoken("", ())
-    text = _WRAPPERS.sub("", everything.text).strip()
+    everything = Spoken(completion.text, positions)
     joined = everything.joined
-    start = max((match.end() for match in _REASONING_END.finditer(joined)), default=0)
-    kept = everything.after(max(start, joined.rfind(text))) if text else ()
-    return Spoken(text, tuple(position for position in kept if not _WRAPPERS.fullmatch(position.token)))
+    if is_thinking(completion.text) or (is_thinking(joined) and not reasoning_end(completion.text)):
+        return Spoken("", ())
+    text = MARKER.sub("", completion.text[reasoning_end(completion.text) :]).strip()
+    start = reasoning_end(joined)
+    # A server that hides special tokens leaves the thought in the text, with nothing to mark its end.
+    if start and text.endswith(after_thought := MARKER.sub("", joined[start:]).strip()):
+        text = after_thought
+    if not text:
+        return Spoken("", ())
+    start = max(start, joined.rfind(text))
+    unmarked = MARKER.sub(lambda marker: "\0" * len(marker[0]), joined)
+    kept = (
+        position
+        for position, (low, high) in zip(positions, everything.spans(), strict=True)
+        if high > start and (low == high or unmarked[low:high].strip("\0"))
+    )
+    return Spoken(text, tuple(kept))
 
 
 def conclusion(spoken: Spoken) -> Spoken:
@@ -75,43 +79,35 @@ def conclusion(spoken: Spoken) -> Spoken:
 
 
 def without_label(text: str) -> str:
-    label = _ANSWER_LABEL.match(text)
+    """The text without an opening "Answer:"."""
+    label = _ANSWER_LABEL.match(text, text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1)
     return text[label.end() :] if label else text
 
 
 def find_choice(text: str, options: Sequence[str]) -> tuple[int, Span] | None:
-    """Which option a reply means, and where it says so: "Answer: C", "(c)" or the option's own text."""
-    bare = without_label(text).strip().rstrip(".。")
-    is_letter = len(bare) == 1 and bare in LETTERS[: len(options)]
-    for index, option in enumerate(options):
-        if bare.casefold() == option.rstrip(".。").casefold() and not is_letter:
-            return index, (text.rfind(bare), text.rfind(bare) + len(bare))
-    stated = [*list(_STATED_LETTER.finditer(text))[-1:], _LEADING_LETTER.match(text)]
-    declines = non_answers.refuses(text) or non_answers.cannot_tell(text)
-    mentioned = [] if declines else [_OPTION_LETTER.search(text), _BRACKETED_LETTER.search(text)]
-    for match in (*stated, *mentioned):
-        if match and (index := LETTERS.index(match[1].upper())) < len(options):
-            return index, match.span(1)
-    named = [
-        (index, found.span())
-        for index, option in enumerate(options)
-        if (
-            found := re.search(
-                rf"(?<![a-z\d]){re.escape(option.rstrip('.。'))}(?![a-z\d])", text, re.IGNORECASE
-            )
-        )
-    ]
-    # "dark red" names "red" too, but means the longer option.
-    whole = [
-        (index, span)
-        for index, span in named
-        if not any(other != span and other[0] <= span[0] and span[1] <= other[1] for _, other in named)
-    ]
-    meant = [(index, span) for index, span in whole if not _NEGATED.search(text[: span[0]][-12:])]
-    if len(meant) != 1 or declines:
-        return None
-    is_denial = options[meant[0][0]].casefold() in ("no", "none", "nothing") and not meant[0][1][0]
-    return meant[0] if is_denial or not non_answers.reports_absence(text) else None
+    """Which option a reply gives in a fixed format, and where in the text it does.
+
+    The formats are "C", "(c)", "C. green" and "green", alone or after a last "Answer:". Any other
+    reply gives None, since its further words may rule out the option that it opens with.
+    """
+    start = max((label.end() for label in _CHOICE_LABEL.finditer(text)), default=0)
+    said = text[start:].strip(_DECORATION)
+    is_letter = len(said) == 1 and said in LETTERS[: len(options)]
+    # Options may differ in nothing but case or a full stop, so the exact text is tried first.
+    for form in (str.strip, _plain):
+        forms = [form(option) for option in options]
+        if not is_letter and said and forms.count(form(text[start:])) == 1:
+            begin = text.find(said, start)
+            return forms.index(form(text[start:])), (begin, begin + len(said))
+    if letter := _LEADING_LETTER.match(text, start):
+        index = LETTERS.index(letter[1].upper())
+        if index < len(options) and _plain(text[letter.end() :]) in ("", _plain(options[index])):
+            return index, letter.span(1)
+    return None
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.strip(_DECORATION).casefold().split())
 
 
 def chance_of(position: Position, word: str) -> float:

@@ -3,6 +3,7 @@
 import re
 
 from situ_agent.patterns import any_of, one_word_of
+from situ_agent.replies.loops import loops as loops
 
 _TELL = one_word_of(
     "see tell say determine identify read make find locate discern answer know confirm spot view recogni[sz]e"
@@ -52,17 +53,3 @@ def cannot_tell(text: str) -> bool:
 
 def reports_absence(text: str) -> bool:
     return bool(_ABSENT.search(_opening(text)))
-
-
-def loops(text: str) -> bool:
-    """Whether the reply ends in one piece said over and over."""
-    tail = text.rstrip()[-1200:]
-    # A ruled line may end an honest transcription.
-    if len(words := tail.rstrip("=-_.*~ ")) > 8 and len(tail) - len(words) < 100:
-        tail = words
-    for period in range(1, len(tail) // 3 + 1):
-        # Honest text repeats short pieces, as in a row of seats, so those must run on for longer.
-        run = max(period * (3 if period > 15 else 8), 32)
-        if run <= len(tail) and tail[-run:-period] == tail[period - run :]:
-            return True
-    return False
