@@ -7,7 +7,8 @@ import pytest
 from PIL import ExifTags, Image, ImageCms, ImageDraw
 
 from situ_agent import Box, SituError
-from situ_agent.imaging import Photo, Renderer, photo
+from situ_agent.imaging import Photo, Renderer
+from situ_agent.limits import MAX_FILE_BYTES
 from tests.support.pictures import OPTIONS, QUESTION, as_url, encoded, marked, scene
 
 BOX = Box(600, 100, 700, 200)
@@ -154,7 +155,7 @@ def test_a_200_megapixel_photo_is_accepted_and_pillows_own_limit_is_left_alone()
     ("image", "cause"),
     [
         (lambda: b"", "empty"),
-        (lambda: b"%PDF-1.7 not a picture", "not an image"),
+        (lambda: b"<html>not a picture", "not an image"),
         (lambda: marked()[:9000], "truncated"),
         (lambda: encoded(UPRIGHT, "PNG")[:-600], "truncated"),
         (lambda: encoded(UPRIGHT, "WEBP")[:-100], "truncated"),
@@ -176,7 +177,7 @@ def test_a_bad_image_is_refused_with_its_cause_before_any_request(make, server, 
 
 def test_a_file_over_the_limit_is_not_read(tmp_path):
     with (tmp_path / "huge.jpg").open("wb") as file:
-        file.truncate(photo.MAX_FILE_BYTES + 1)
+        file.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(SituError, match="over the limit of 1024 MB"):
         Photo.open(tmp_path / "huge.jpg")
 

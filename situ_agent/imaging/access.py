@@ -11,7 +11,8 @@ from urllib.request import url2pathname
 import httpx
 
 from situ_agent.errors import InputError
-from situ_agent.imaging.photo import ImageInput, Photo, is_data_url
+from situ_agent.imaging.files import is_data_url
+from situ_agent.imaging.photo import ImageInput, Photo
 from situ_agent.limits import MAX_FETCH_BYTES, MAX_FETCH_SECONDS, MAX_REDIRECTS
 
 
@@ -25,15 +26,16 @@ class Access:
         self.folders = [Path(folder).expanduser().resolve() for folder in folders]
         self.hosts = {host.lower() for host in hosts}
 
-    async def open(self, image: ImageInput) -> Photo:
+    async def open(self, image: ImageInput, page: int | None = None) -> Photo:
+        """As `Photo.open`, but a path or a web address must be allowed."""
         if isinstance(image, str) and image[:8].lower().startswith(("http://", "https://")):
             image = await self._fetch(image)
-        return await asyncio.to_thread(self._open_locally, image)
+        return await asyncio.to_thread(self._open_locally, image, page)
 
-    def _open_locally(self, image: ImageInput) -> Photo:
+    def _open_locally(self, image: ImageInput, page: int | None) -> Photo:
         if isinstance(image, os.PathLike) or (isinstance(image, str) and not is_data_url(image)):
             image = self._allowed_path(os.fspath(image))
-        return Photo.open(image)
+        return Photo.open(image, page)
 
     def _allowed_path(self, name: str) -> Path:
         refusal = InputError(

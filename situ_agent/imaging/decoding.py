@@ -1,28 +1,42 @@
 """Opening an image file so that it looks as it does in a viewer: upright, opaque and in sRGB."""
 
 import io
-import threading
+import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
 
-import numpy as np
 import pillow_heif
-from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, ImageOps, ImageStat, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, MpoImagePlugin, UnidentifiedImageError
 
 from situ_agent.errors import InputError
+from situ_agent.imaging import heif
 from situ_agent.imaging.box import Size
+from situ_agent.imaging.colours import as_displayed
+from situ_agent.imaging.locks import fork_safe_lock
 from situ_agent.limits import MAX_PIXELS
 
 pillow_heif.register_heif_opener()
 
 # Leaves out formats whose decoder is another program, such as EPS.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "JPEG2000", "PPM", "ICO")
+_DECODER_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    LookupError,
+    TypeError,
+    struct.error,
+)
+# The other formats' libraries take the whole file, and check its length themselves.
+_STREAMED_FORMATS = ("JPEG", "MPO", "PNG", "TIFF", "GIF", "BMP", "PPM")
+_TRUNCATED = "The image file is truncated. Copy or download it again."
+_MPO_ENTRIES = 0xB002
 _QUARTER_TURNS = (5, 6, 7, 8)
-_SRGB = ImageCms.createProfile("sRGB")
-_limit_lock = threading.Lock()
+_limit_lock = fork_safe_lock()
 
 
 def check_size(size: Size) -> None:
@@ -57,25 +71,67 @@ def explaining_damage() -> Iterator[None]:
         raise InputError(f"The image is over the limit of {MAX_PIXELS // 10**6} megapixels.") from None
     except UnidentifiedImageError:
         raise InputError(
-            "The file is not an image, or is damaged or truncated. "
+            "The file is not an image or a PDF, or is damaged or truncated. "
             "JPEG, PNG, WebP, AVIF, HEIC, TIFF, GIF and BMP can be read."
         ) from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError, TypeError) as error:
+    except _DECODER_ERRORS as error:
         raise InputError(f"The image is damaged or truncated: {' '.join(str(error).split())}") from None
 
 
-def _open(data: bytes) -> Image.Image:
+class Header(NamedTuple):
+    """What a file says about itself, before its pixels are decoded."""
+
+    size: Size
+    """Upright."""
+    frames: int
+    has_pages: bool
+    """True for a TIFF of several frames, such as a fax."""
+
+
+class _WholeFile(io.BytesIO):
+    """Once `is_decoding`, it raises when a decoder wants more than there is.
+
+    Pillow does so too, unless any code in the process has set `ImageFile.LOAD_TRUNCATED_IMAGES`.
+    """
+
+    is_decoding = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        if self.is_decoding and size and not data:
+            raise InputError(_TRUNCATED)
+        return data
+
+
+def check_heif(data: bytes) -> None:
+    if heif.is_cut_short(data):
+        raise InputError(_TRUNCATED)
+
+
+def _open(file: _WholeFile, page: int | None) -> Image.Image:
     with _our_pixel_limit():
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        image = Image.open(file, formats=_FORMATS)
+        if page:
+            image.seek(page - 1)
     check_size(image.size)
     return image
 
 
-def measure(data: bytes) -> tuple[Size, int]:
-    """The upright size and the number of frames, from the file's headers."""
+def measure(data: bytes, page: int | None = None) -> Header:
     with explaining_damage():
-        image = _open(data)
-        return upright_size(image), getattr(image, "n_frames", 1)
+        image = _open(_WholeFile(data), page)
+        if image.format == "HEIF":
+            check_heif(data)
+        frames = count_frames(image)
+        return Header(upright_size(image), frames, has_pages=image.format == "TIFF" and frames > 1)
+
+
+def count_frames(image: Image.Image) -> int:
+    """A camera's JPEG also holds previews and depth or gain maps, which are not frames."""
+    if isinstance(image, MpoImagePlugin.MpoImageFile) and image.mpinfo:
+        kinds = [entry["Attribute"]["MPType"] for entry in image.mpinfo[_MPO_ENTRIES][1:]]
+        return 1 + sum(kind.startswith("Multi-Frame") for kind in kinds)
+    return getattr(image, "n_frames", 1)
 
 
 def upright_size(image: Image.Image) -> Size:
@@ -89,64 +145,14 @@ def orientation(image: Image.Image) -> object:
     return Image.Image.getexif(image).get(ExifTags.Base.Orientation)
 
 
-def decode(data: bytes) -> Image.Image:
+def decode(data: bytes, page: int | None = None) -> Image.Image:
     with explaining_damage():
-        image = _open(data)
+        image = _open(file := _WholeFile(data), page)
         orientation(image)  # Fixes the EXIF as `measure` saw it.
-        if image.format == "TIFF":
-            with _our_pixel_limit():  # TIFF checks the limit again on loading.
-                image.load()
+        file.is_decoding = image.format in _STREAMED_FORMATS
+        # TIFF checks the limit again on loading.
+        with _our_pixel_limit() if image.format == "TIFF" else nullcontext():
+            image.load()
+        file.is_decoding = False
         ImageOps.exif_transpose(image, in_place=True)
         return as_displayed(image)
-
-
-def as_displayed(image: Image.Image) -> Image.Image:
-    """Opaque 8-bit sRGB. May return, and change, the image that it is given."""
-    profile = image.info.get("icc_profile")
-    alpha = None
-    if image.mode == "F" or image.mode.startswith("I"):
-        image = Image.fromarray(to_eight_bits(np.asarray(image)))
-    elif image.has_transparency_data:
-        is_grey = image.mode in ("1", "L", "LA", "La")
-        image = image.convert("LA" if is_grey else "RGBA")
-        image, alpha = image.convert("L" if is_grey else "RGB"), image.getchannel("A")
-    if image.mode not in ("RGB", "L", "CMYK"):
-        image = image.convert("RGB")
-    if profile:
-        image = _to_srgb(image, profile)
-    if image.mode != "RGB":
-        image = image.convert("RGB")
-    if alpha:
-        image = Image.composite(image, Image.new("RGB", image.size, _ground_for(image, alpha)), alpha)
-    image.load()
-    return image
-
-
-def _to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
-    # A viewer ignores a profile that is broken or does not fit the pixels.
-    with suppress(ImageCms.PyCMSError, OSError):
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if not (source.profile.profile_description or "").startswith("sRGB"):
-            return ImageCms.profileToProfile(image, source, _SRGB, outputMode="RGB") or image
-    return image
-
-
-def _ground_for(image: Image.Image, alpha: Image.Image) -> tuple[int, int, int]:
-    """White, as in a viewer, unless white content would vanish on it: mid grey keeps black and white."""
-    light = ImageStat.Stat(image.convert("L"), alpha.point(lambda value: 255 * (value > 127))).extrema[0][1]
-    return (128, 128, 128) if light > 200 else (255, 255, 255)
-
-
-def to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Deep pixels have no stated range: use the smallest usual one that holds the values."""
-    scaled = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
-    darkest, high = float(scaled.min()), float(scaled.max())
-    # Filters leave floats a little outside their range.
-    slack = 1.1 if values.dtype.kind == "f" else 1.0
-    white = next((limit for limit in (1, 255, 1023, 4095, 65535) if high <= limit * slack), high)
-    # Far below zero is a no-data value, not a tone.
-    low = darkest if -white * 2 < darkest < -white * 0.1 else 0.0
-    scaled.clip(low, white, out=scaled)
-    scaled -= low
-    scaled *= 255 / (white - low)
-    return np.rint(scaled, out=scaled).astype(np.uint8)

@@ -1,15 +1,16 @@
 """Names for users' pixel functions, so that a view that uses one stays plain JSON."""
 
-import threading
 import uuid
 from collections.abc import Callable
 
 from cachetools import LRUCache, cached
 from PIL import Image
 
+from situ_agent.imaging.locks import fork_safe_lock
+
 Filter = Callable[[Image.Image], Image.Image]
 
-_lock = threading.RLock()
+_lock = fork_safe_lock()
 _filters: LRUCache[str, Filter] = LRUCache(4096)
 
 
@@ -19,8 +20,8 @@ def _unique_name(function: Filter) -> str:
 
 
 def register_filter(function: Filter) -> str:
+    name = _unique_name(function)
     with _lock:
-        name = _unique_name(function)
         _filters[name] = function
     return name
 

@@ -21,21 +21,21 @@ class Pyramid:
     def __init__(self, size: Size) -> None:
         self.nbytes = decoded_bytes(size)
         self._levels: list[Image.Image] = []
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
 
     def fill(self, decode: Callable[[], Image.Image]) -> None:
-        with self._lock:
+        with self.lock:
             if not self._levels:
                 self._levels.append(decode())
 
     def level(self, halvings: int) -> Image.Image:
-        with self._lock:
+        with self.lock:
             while len(self._levels) <= halvings:
                 self._levels.append(self._levels[-1].reduce(2))
             return self._levels[halvings]
 
     def cut(self, region: Box, size: Size) -> Image.Image:
-        """A new image of `region` at `size`, without metadata, from the smallest level that has the detail."""
+        """A new image of `region` at `size`, without metadata, from the smallest level with the detail."""
         shrink = min(region.width / size[0], region.height / size[1])
         halvings = max(0, math.floor(math.log2(shrink)))
         x1, y1, x2, y2 = (edge / 2**halvings for edge in region)

@@ -10,16 +10,24 @@ from PIL import Image, ImageDraw, ImageEnhance
 
 from situ_agent.imaging.box import Box, Size
 from situ_agent.imaging.filters import find_filter
+from situ_agent.imaging.locks import after_fork, fork_safe_lock
 from situ_agent.imaging.photo import Photo
 from situ_agent.imaging.pyramid import Pyramid
 from situ_agent.imaging.view import View
 
 _BACKDROP = (128, 128, 128)
 
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 _in_use: WeakValueDictionary[str, Pyramid] = WeakValueDictionary()
 _recent: LRUCache[str, Pyramid] = LRUCache(256 << 20, getsizeof=lambda pyramid: pyramid.nbytes)
 _encoded: LRUCache[object, bytes] = LRUCache(48 << 20, getsizeof=len)
+
+
+@after_fork
+def _unlock_pyramids() -> None:
+    """A thread that was decoding one does not exist in the child."""
+    for pyramid in _in_use.values():
+        pyramid.lock = threading.Lock()
 
 
 def data_url(jpeg: bytes) -> str:
@@ -51,7 +59,7 @@ class Renderer:
         """A new RGB image of `region` (by default, all), at `size` (by default, its own)."""
         self.decode()
         region = region or self.photo.view.bounds
-        return self._pyramid.cut(region, size or (region.width, region.height))
+        return self._cut(region, size or (region.width, region.height))
 
     @cachedmethod(lambda _: _encoded, key=lambda _, view, size: (view.pixel_key, size), lock=lambda _: _lock)
     def jpeg(self, view: View, size: Size) -> bytes:
@@ -75,13 +83,19 @@ class Renderer:
 
     def _lay_out(self, view: View, size: Size) -> Image.Image:
         if len(view.regions) == 1:
-            return self._pyramid.cut(view.regions[0], size)
+            return self._cut(view.regions[0], size)
         canvas = Image.new("RGB", size, _BACKDROP)
         for region in view.regions:
             place = _placed(view, region, size)
             if place.area:
-                canvas.paste(self._pyramid.cut(region, (place.width, place.height)), place)
+                canvas.paste(self._cut(region, (place.width, place.height)), place)
         return canvas
+
+    def _cut(self, region: Box, size: Size) -> Image.Image:
+        pdf, page = self.photo.pdf, self.photo.page
+        if pdf and page and size[0] * size[1] > region.area:
+            return pdf.draw(page, region, size)  # Enlarging the page's pixels would blur small print.
+        return self._pyramid.cut(region, size)
 
 
 def _placed(view: View, box: Box, size: Size) -> Box:
