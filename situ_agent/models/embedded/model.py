@@ -1,32 +1,18 @@
-"""A transformers model in this process: queues requests, and hands alike ones to the engine together."""
+"""A transformers model in this process. Importing this file does not import torch."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+import os
+from typing import TYPE_CHECKING
 
 from situ_agent.errors import ModelError
 from situ_agent.models.base import VisionModel
+from situ_agent.models.embedded.forking import between_forks
 from situ_agent.models.families import Family
 from situ_agent.replies.messages import Reply, Request
 
 if TYPE_CHECKING:
     from situ_agent.models.embedded.engine import Engine
-
-_GATHERING_SECONDS = 0.05
-"""Long enough for the rest of a scan's tiles to be drawn and join the batch."""
-
-
-class _Job(NamedTuple):
-    request: Request
-    reply: "asyncio.Future[Reply]"
-
-    @property
-    def shape(self) -> object:
-        """Equal for requests that differ only in their pixels."""
-        return replace(self.request, pictures=(), session=""), [
-            picture.size for picture in self.request.pictures
-        ]
+    from situ_agent.models.embedded.worker import Worker
 
 
 class EmbeddedModel(VisionModel):
@@ -37,15 +23,16 @@ class EmbeddedModel(VisionModel):
         # One question at a time: they share the processor, so two would each take twice as long.
         super().__init__(name, family, max_in_flight=64, max_questions=1)
         self._device, self.exact = device, exact
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="situ-model")
-        self._engine: Engine
-        self._queue: list[_Job] = []
-        self._worker: asyncio.Task[None] | None = None
+        self._engine: Engine | None = None
+        self._workers: dict[int, Worker] = {}
+        """By process id. A forked child shares its parent's weights, but not its thread or its queue."""
 
     async def _start(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._load))
+        await asyncio.to_thread(between_forks, self._load)
 
     def _load(self) -> None:
+        if self._engine:
+            return
         try:
             from situ_agent.models.embedded.engine import Engine
         except ImportError as error:
@@ -54,45 +41,28 @@ class EmbeddedModel(VisionModel):
                 "or set SITU_BASE_URL to a server."
             ) from None
         try:
-            self._engine = Engine(self.name, self._device, self.exact)
+            engine = Engine(self.name, self._device, self.exact)
         except (OSError, ValueError, ImportError, RuntimeError, AssertionError) as error:
             raise ModelError(
                 f"Cannot load the model {self.name}: {' '.join(str(error).split())[:300]}"
             ) from None
-        self._recognise(self.name, self._engine.architecture)
-        self.family = self._engine.fitted(self.family)
+        self._recognise(self.name, engine.architecture)
+        self.family = engine.fitted(self.family)
+        self._engine, self._loaded_by = engine, os.getpid()
 
     async def complete(self, request: Request) -> Reply:
-        job = _Job(request, asyncio.get_running_loop().create_future())
-        self._queue.append(job)
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
-        return await job.reply
+        await self.ready()
+        if os.getpid() not in self._workers:
+            self._workers[os.getpid()] = self._new_worker()
+        return await self._workers[os.getpid()].complete(request)
 
-    async def _work(self) -> None:
-        await asyncio.sleep(_GATHERING_SECONDS)
-        while batch := self._next_batch():
-            try:
-                outcomes: list[Reply | Exception] = [
-                    *await asyncio.wrap_future(self._thread.submit(self._run, batch))
-                ]
-            except Exception as error:
-                outcomes = [ModelError(f"The embedded model failed: {error!r}") for _ in batch]
-            for job, outcome in zip(batch, outcomes, strict=True):
-                if job.reply.done():
-                    continue
-                if isinstance(outcome, Reply):
-                    job.reply.set_result(outcome)
-                else:
-                    job.reply.set_exception(outcome)
+    def _new_worker(self) -> "Worker":
+        from situ_agent.models.embedded.worker import Worker
 
-    def _run(self, batch: list[_Job]) -> list[Reply]:
-        requests = [job.request for job in batch]
-        return self._engine.complete(requests, abandoned=lambda: all(job.reply.done() for job in batch))
-
-    def _next_batch(self) -> list[_Job]:
-        waiting = [job for job in self._queue if not job.reply.done()]
-        batch = [job for job in waiting if job.shape == waiting[0].shape][: self._engine.batch_size]
-        taken = {job.reply for job in batch}
-        self._queue = [job for job in waiting if job.reply not in taken]
-        return batch
+        assert self._engine
+        if self._engine.device.type != "cpu" and self._loaded_by != os.getpid():
+            raise ModelError(
+                f"A model on {self._engine.device} cannot be used after a fork. "
+                "Ask nothing before the fork, or start workers with the 'spawn' method."
+            )
+        return Worker(self._engine)
