@@ -10,7 +10,8 @@ from benchmarks.harness import print_table
 from situ_agent import Preset, Situ, VisionModel
 from situ_agent.actions import Effort
 from situ_agent.evaluation import Record, evaluate, read_run
-from situ_agent.evaluation.summary import figure, scores_with
+from situ_agent.evaluation.statistics import figure
+from situ_agent.evaluation.summary import scores_with
 from situ_agent.models import FAMILIES
 from situ_agent.selection import SELECTORS
 from situ_agent.workflow import Stage

@@ -18,7 +18,7 @@ def main(dataset: str, count: str = "5") -> None:
         situ = Situ(VisionModel.connect(os.environ["SITU_BASE_URL"]), preset=preset, timeout=900)
         time = right = 0
         for case in cases:
-            image = Photo.open(case.image).decode()
+            image = Photo.open(case.images[0]).decode()
             # A slightly different crop each time, so that the server has none of its views cached.
             image = image.crop((random.randrange(1, 12), random.randrange(1, 12), *image.size))
             result = situ.ask(image, case.question, case.options)

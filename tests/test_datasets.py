@@ -62,12 +62,12 @@ def test_published_layouts(tmp_path, name, row, kind):
     (case,) = Dataset(write(tmp_path / name, [row]))
     assert (case.id, case.question, case.answer, case.kind, case.error) == ("7", QUESTION, "blue", kind, None)
     assert sorted(case.options) == sorted(CHOICES) and (row is VSTAR or list(case.options) == CHOICES)
-    assert Photo.open(case.image).size == MEDIUM
+    assert Photo.open(case.images[0]).size == MEDIUM
 
 
 def test_a_cell_of_megabytes_is_read(tmp_path):
     (case,) = Dataset(write(tmp_path / "hr.tsv", [HR | {"image": base64.b64encode(textured_8k()).decode()}]))
-    assert Photo.open(case.image).size == (7680, 4320)
+    assert Photo.open(case.images[0]).size == (7680, 4320)
 
 
 def test_vstar_by_name_has_boxes_and_is_shuffled_by_seed(tmp_path, monkeypatch):
@@ -85,7 +85,7 @@ def test_vstar_by_name_has_boxes_and_is_shuffled_by_seed(tmp_path, monkeypatch):
     cases = list(Dataset("vstar"))
     assert {(case.answer, case.boxes) for case in cases} == {("red", (Box(10, 20, 40, 60),))}
     assert [case.kind for case in cases].count("relative_position") == 4 and all(
-        c.image.exists() for c in cases
+        c.images[0].exists() for c in cases
     )
     assert len({case.options.index("red") for case in cases}) > 2
     assert cases == list(Dataset(tmp_path)) != list(Dataset(tmp_path, seed=1))
@@ -120,7 +120,7 @@ CLEAN = 'id,image,question,options,answer\n1,a.jpg,"Größe, bitte?","[""4,5"", 
 def test_our_own_format_as_people_save_it(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     read = [
-        (case.id, case.image.name, case.question, case.options, case.answer)
+        (case.id, case.images[0].name, case.question, case.options, case.answer)
         for case in Dataset(tmp_path / name)
     ]
     assert read == [("1", "a.jpg", "Größe, bitte?", ("4,5", "B"), "B"), ("2", "a.jpg", "Why?", (), "so")]
@@ -131,7 +131,7 @@ def test_our_own_format_as_people_save_it(tmp_path, name, text):
     [
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (b"", "no questions"),
-        (b"picture,text\na,b\n", "Found: picture, text"),
+        (b"picture,text\na,b\n", "Found: picture,text"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(tmp_path, content, cause):
@@ -184,9 +184,114 @@ def test_a_stray_quote_costs_its_own_row_only(tmp_path):
         ({"choices": ["red", "blue"], "answer": "BLUE"}, ("red", "blue"), "blue"),
         ({"options": float("nan"), "answer": 4, "x": 1, "y": 2}, (), "4"),
         ({"options": ["red", "blue"], "answer": "dark red"}, (), ""),
-        ({"answer": ["red", "crimson"]}, (), ""),
     ],
 )
 def test_a_label_is_read_exactly_or_the_row_is_bad(tmp_path, fields, options, answer):
     (case,) = Dataset(write(tmp_path / "a.jsonl", [{"image": "a.jpg", "question": QUESTION} | fields]))
     assert (case.options, case.answer, bool(case.error)) == (options, answer, not answer)
+
+
+def only_case(file, **fields):
+    (case,) = Dataset(write(file, [{"image": "a.jpg", "question": QUESTION} | fields]))
+    return case
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.tsv"])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"options": "The choices are listed below:\n(A) red\n(B) blue\n(C) green"},
+        {"multi-choice options": "The choices are listed below:\n(A) red\n(B) blue\n(C) green"},
+        {"multi-choice options": ["Choices:", "(A) red", "(B) blue", "(C) green"]},
+        {"options": {"B": "blue", "C": "green", "A": "red"}},
+        {"options": '{"A": "red", "B": "blue", "C": "green", "D": null}'},
+        {"options": {"a": "red", "c": "blue", "d": "green"}, "answer": "C"},
+        {"options": {"2": "blue", "1": "red", "3": "green"}, "answer": 2},
+        {"options": ["B. blue", "A. red", "C. green"]},
+        {"options": "(A) red (B) blue (C) green", "answer": "(B) blue"},
+        {"options": "['red' 'blue'\n 'green']"},
+        {"options": ["red", None, "blue", "green"], "answer": "c"},
+        {"choices": {"label": ["A", "B", "C"], "text": ["red", "blue", "green"]}},
+        {"option_a": "red", "option_b": "blue", "option_c": "green", "option_d": ""},
+        {"Choice C": "green", "Choice A": "red", "Choice B": "blue", "answer": "Option B"},
+        {"option1": "red", "option2": "blue", "option3": "green", "answer": "2"},
+        {"A": "red", "B": "", "C": "blue", "D": "green", "x": 1, "answer": "C"},
+        {"question": f"{QUESTION}\nA. red\nB. blue\nC. green\nAnswer with the letter."},
+    ],
+)
+def test_options_go_by_their_own_labels(tmp_path, name, fields):
+    case = only_case(tmp_path / name, **{"answer": "B"} | fields)
+    assert (case.error, case.question, case.options, case.answer) == (
+        None,
+        QUESTION,
+        ("red", "blue", "green"),
+        "blue",
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"options": ["red", "blue"], "answer": 1}, "not one of the options"),
+        ({"options": ["red", "blue"], "answer": "A. blue"}, "not one of the options"),
+        ({"options": {"1": "2", "2": "3"}, "answer": "2"}, "another's text"),
+        ({"options": "Pick one:\nred\nblue", "answer": "B"}, "heading"),
+        ({"options": "(A) red\n(B) blue\nor green", "answer": "B"}, "has none"),
+        ({"first_choice": "red", "second_choice": "blue", "answer": "B"}, "first_choice"),
+        ({"answer": ""}, "no answer"),
+        ({"answer": float("nan")}, "no answer"),
+        ({"answer": "x", "image": f"{DATA},{DATA}"}, "JSON list"),
+        ({"answer": "x", "boxes": [[0.1, 0.1, 0.9, 0.9]]}, "pixels"),
+    ],
+)
+def test_a_row_without_one_plain_meaning_is_bad(tmp_path, fields, cause):
+    assert cause in only_case(tmp_path / "a.jsonl", **fields).error
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.tsv", "a.parquet"])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"answer": ["blue", "navy"]},
+        {"answers": ["blue", "navy", "blue"]},
+        {"answer": "blue", "accept": ["navy"]},
+        {"answer": "blue", "accept": "navy|blue"},
+        {"answer": ["B", "C"], "options": ["red", "blue", "navy"]},
+    ],
+)
+def test_every_listed_answer_is_kept(tmp_path, name, fields):
+    case = only_case(tmp_path / name, **fields)
+    assert (case.answer, case.accept) == ("blue", ("navy",))
+
+
+def test_a_null_answer_and_a_history_are_read(tmp_path):
+    history = [["What is the total?", "1,411.82"]]
+    for name, null in [("a.jsonl", None), ("a.tsv", "null")]:
+        case = only_case(tmp_path / name, answer=null, history=history)
+        assert (case.error, case.answer, list(case.history)) == (None, None, history)
+
+
+RED = base64.b64encode(marked("red")).decode()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"image": json.dumps([DATA, RED])},
+        {"image": [DATA, RED]},
+        {"image": DATA, "image_2": RED, "image_3": ""},
+    ],
+)
+def test_every_image_of_a_row_is_kept(tmp_path, fields):
+    case = only_case(tmp_path / "a.tsv", answer="blue", **fields)
+    assert [Photo.open(each).key for each in case.images] == [
+        Photo.open(marked(c)).key for c in ("blue", "red")
+    ]
+
+
+def test_a_title_may_stand_above_the_header_and_a_column_comes_once(tmp_path):
+    (tmp_path / "a.csv").write_text("My cases, 2026\n\nImage Path,Question,Ground Truth\na.jpg,Why?,so\n")
+    assert [(case.question, case.answer) for case in Dataset(tmp_path / "a.csv")] == [("Why?", "so")]
+    (tmp_path / "a.csv").write_text("image,image,question,answer\na.jpg,b.jpg,Why?,so\n")
+    with pytest.raises(SituError, match="two columns named image"):
+        Dataset(tmp_path / "a.csv")

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import shutil
 import subprocess
@@ -7,13 +8,15 @@ from pathlib import Path
 import pytest
 
 from situ_agent import Box, SituError, cli
-from situ_agent.evaluation import evaluate, read_run, runner, summarise
-from situ_agent.evaluation.summary import auroc, figure
+from situ_agent.batch import asking
+from situ_agent.evaluation import evaluate, read_run, summarise
+from situ_agent.evaluation.statistics import auroc, figure
 from tests.support.pictures import OPTIONS, QUESTION, marked
 from tests.support.processes import SITU, wait_until
 from tests.support.server import Refusal
 from tests.test_cli import MARKUP, Page
 
+STORED = Path(__file__).parent / "stored"
 SMALL, LARGE = Box(1300, 900, 1330, 930), Box(100, 100, 200, 200)
 
 
@@ -87,7 +90,7 @@ def test_bad_rows_count_as_wrong_and_the_page_shows_wrong_answers_as_text(make, 
     summary = evaluate(make(preset="plain"), dataset, tmp_path / "run")
     assert (summary.questions, summary.errors, summary.accuracy) == (12, 5, pytest.approx(2 / 12))
     page = Page((tmp_path / "run" / "report.html").read_text())
-    assert len(page.sources) == 5 and [tag for tag, _ in page.tags].count("svg") == 2
+    assert len(page.sources) == 5 and [tag for tag, _ in page.tags].count("svg") == 3
     assert MARKUP in page.text and "script" not in dict(page.tags)
     shutil.copy(tmp_path / "0.jpg", tmp_path / "later.jpg")
     assert evaluate(make(preset="plain"), dataset, tmp_path / "run").accuracy == pytest.approx(3 / 12)
@@ -147,20 +150,20 @@ def test_a_server_that_answers_nothing_ends_the_run_unrecorded(
         raise Refusal(status)
 
     server.script = refuse
-    monkeypatch.setattr(runner, "OUTAGE_SECONDS", 0)
+    monkeypatch.setattr(asking, "OUTAGE_SECONDS", 0)
     with pytest.raises(SituError, match=cause):
         evaluate(make(preset="plain"), dataset, tmp_path / "run")
     assert not (tmp_path / "run" / "results.jsonl").exists()
 
 
 def test_a_run_of_format_1_opens():
-    settings, records = read_run(Path(__file__).parent / "stored" / "format-1")
+    settings, records = read_run(STORED / "format-1")
     assert [record.result.answer for record in records] == ["red", "blue", "green"]
     assert summarise(records, settings).by_path["direct"] == pytest.approx(2 / 3)
 
 
 def test_intervals_and_averages():
-    _, (record, *_) = read_run(Path(__file__).parent / "stored" / "format-1")
+    _, (record, *_) = read_run(STORED / "format-1")
     apart = [record.model_copy(update={"image": str(n), "kind": "ab"[n < 20]}) for n in range(100)]
     scores = [n < 50 for n in range(100)]
     assert figure(apart, scores).interval == pytest.approx((0.4, 0.6), abs=0.02)
@@ -175,3 +178,81 @@ def test_intervals_and_averages():
 def test_no_gain_is_claimed_over_a_direct_path_that_never_ran(make, dataset, tmp_path):
     summary = evaluate(make(preset="fast"), dataset, tmp_path / "run")
     assert (summary.accuracy, summary.gain_over_direct) == (1, None)
+
+
+def test_accepted_answers_and_history_reach_the_score_and_the_model(make, server, dataset, tmp_path):
+    row = {"image": "1.jpg", "question": QUESTION, "answer": "navy"}
+    rows = [row | {"accept": ["blue"], "history": [["Who drew it?", "Ada"]]}, row, row | {"answer": None}]
+    dataset.write_text("\n".join(map(json.dumps, rows)))
+    summary = evaluate(make(preset="plain"), dataset, tmp_path / "run")
+    assert [record.correct for record in read_run(tmp_path / "run")[1]] == [True, False, False]
+    assert (summary.by_path["direct"], summary.not_found_recall) == (pytest.approx(1 / 3), 0)
+    assert sum("Ada" in seen.text for seen in server.requests) == 1
+
+
+def test_figures_by_status_and_kind():
+    settings, (record, *_) = read_run(STORED / "format-1")
+
+    def ended(status, confidence, correct, **fields):
+        result = record.result.model_copy(update={"status": status, "confidence": confidence})
+        return record.model_copy(update={"result": result, "correct": correct, **fields})
+
+    records = [
+        ended("answered", 0.9, True),
+        ended("answered", 0.8, False, boxes=[Box(900, 900, 950, 950)]),
+        ended("unsure", 0.3, True),
+        ended("not_found", 0.0, True, expected=None, kind="absent", boxes=[]),
+        record.model_copy(update={"result": None, "correct": False, "error": "500", "boxes": []}),
+    ]
+    summary = summarise(records, settings)
+    assert (summary.coverage, summary.right_among_answered, summary.not_found_recall) == (0.4, 0.5, 1)
+    assert {status: each.questions for status, each in summary.by_status.items()} == {
+        "answered": 2,
+        "unsure": 1,
+        "not_found": 1,
+        "error": 1,
+    }
+    assert (summary.outcomes_by_kind["large"].coverage, summary.outcomes_by_kind["absent"].coverage) == (
+        0.5,
+        0,
+    )
+    # The whole image holds every box, and does not count.
+    assert summary.in_first_five_views == pytest.approx(2 / 3)
+    assert [(each.confidence, each.accuracy) for each in summary.by_confidence] == [
+        (0, 1),
+        (0.3, 1),
+        (0.8, 0),
+        (0.9, 1),
+    ]
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_failed_rows_are_asked_again(make, server, dataset, tmp_path, status):
+    def refuse_one(seen):
+        if "(1)" in seen.text:
+            raise Refusal(status)
+
+    server.script = refuse_one
+    assert evaluate(make(preset="plain"), dataset, tmp_path / "run", limit=2).errors == 1
+    server.script, server.requests = lambda seen: None, []
+    summary = evaluate(make(preset="plain"), dataset, tmp_path / "run", limit=2)
+    assert (summary.errors, summary.accuracy, len(server.requests)) == (0, 1, 1)
+
+
+@pytest.mark.parametrize(
+    "name", ["summary.json", "report.html", "views/1-0.jpg", "results.jsonl", "run.json"]
+)
+def test_a_folder_with_the_users_files_is_refused(make, dataset, tmp_path, name):
+    mine = tmp_path / "run" / name
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    with pytest.raises(SituError, match="Use another"):
+        evaluate(make(preset="plain"), dataset, tmp_path / "run")
+    assert mine.read_text() == "mine"
+
+
+def test_a_model_list_that_never_comes_ends_at_the_timeout(make, dataset, tmp_path, monkeypatch):
+    situ = make(preset="plain", timeout=0.05)
+    monkeypatch.setattr(situ.model, "ready", lambda: asyncio.sleep(600))
+    with pytest.raises(SituError, match=r"within 0\.05 s"):
+        evaluate(situ, dataset, tmp_path / "run")

@@ -7,8 +7,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from situ_agent.errors import InputError
-from situ_agent.evaluation.layouts import LAYOUTS, Case, Layout, label
-from situ_agent.evaluation.rows import Row, read_rows
+from situ_agent.evaluation.cells import label
+from situ_agent.evaluation.layouts import Case, Layout, layout_with
+from situ_agent.evaluation.rows import Row, missing_columns, read_rows
 
 PUBLISHED = {
     "vstar": ("craigwu/vstar_bench", ["direct_attributes/*", "relative_position/*"]),
@@ -64,13 +65,9 @@ class Dataset:
         if not first:
             raise InputError(f"{self._path} holds no questions.")
         columns = {name for row in first if isinstance(row, dict) for name in row}
-        for layout in LAYOUTS:
-            if layout.columns <= columns:
-                return layout
-        found = ", ".join(sorted(name[:30] for name in columns)[:12]) or first[0]
-        raise InputError(
-            f"{self._path.name} must start with the columns image, question and answer. Found: {found}"
-        )
+        if layout := layout_with(columns):
+            return layout
+        raise missing_columns(self._path, ", ".join(sorted(name[:30] for name in columns)[:12]) or first[0])
 
     def _vstar_folders(self) -> list[Path]:
         places = (self._path, *(self._path / name for name in _VSTAR_FOLDERS))
@@ -93,7 +90,7 @@ class Dataset:
     def _rows(self) -> Iterator[Row | InputError]:
         if folders := self._vstar_folders():
             return chain.from_iterable(map(self._vstar_rows, folders))
-        return chain.from_iterable(map(read_rows, self._files()))
+        return chain.from_iterable(read_rows(file, layout_with) for file in self._files())
 
     def _vstar_rows(self, folder: Path) -> Iterator[Row | InputError]:
         images = {file.stem: file for file in sorted(folder.iterdir()) if file.suffix != ".json"}

@@ -1,11 +1,11 @@
-"""Streaming the rows of a JSONL, JSON, CSV, TSV or Parquet file, with lower-case column names."""
+"""Streaming the rows of a JSONL, JSON, CSV, TSV or Parquet file, with column names in snake_case."""
 
 import csv
 import json
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import chain, dropwhile
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +13,25 @@ from situ_agent.errors import InputError
 
 Row = dict[str, Any]
 
-_BEFORE_HEADER = re.compile(r'[,;"\s]*|sep=.\s*')
+IsHeader = Callable[[list[str]], object]
+"""Whether these are the names of a table's columns."""
+
+_LINES_BEFORE_HEADER = 20
+"""A title, notes or Excel's "sep=;" may come first."""
 _LARGEST_FIELD = 2**31 - 1
 """An HR-Bench image is several megabytes of base64."""
 
 
-def read_rows(file: Path) -> Iterator[Row | InputError]:
+def read_rows(file: Path, is_header: IsHeader) -> Iterator[Row | InputError]:
     """A row that cannot be read comes as its error. A file that cannot be read raises."""
     reader = _READERS.get(file.suffix.lower())
     if not reader:
         raise InputError(f"{file.name} is not a data set. Its name must end in one of {', '.join(_READERS)}.")
     try:
-        for row in reader(file):
+        for row in _delimited(file, is_header) if reader is _delimited else reader(file):
             if isinstance(row, dict):
                 # pandas writes an empty cell as NaN, the one value that differs from itself.
-                yield {str(name).strip().lower(): v if v == v else None for name, v in row.items()}
+                yield {_column(name): value if value == value else "" for name, value in row.items()}
             else:
                 yield row if isinstance(row, InputError) else InputError("The row is not a JSON object.")
     except UnicodeDecodeError:
@@ -38,6 +42,10 @@ def read_rows(file: Path) -> Iterator[Row | InputError]:
         ) from None
     except (OSError, ValueError, csv.Error) as error:
         raise InputError(f"Cannot read {file}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _column(name: object) -> str:
+    return re.sub(r"[\s_-]+", "_", str(name).strip().lower())
 
 
 def _json_lines(file: Path) -> Iterator[object]:
@@ -58,29 +66,43 @@ def _json_array(file: Path) -> Iterable[object]:
     return rows
 
 
-def _delimited(file: Path) -> Iterator[object]:
+def _header(lines: Iterator[tuple[int, str]], file: Path, is_header: IsHeader) -> tuple[list[str], str]:
+    """Read up to the header, and return its names and its delimiter. Both are empty for an empty file."""
+    found = ""
+    for _, line in islice(lines, _LINES_BEFORE_HEADER):
+        found = found or line.strip()[:120]
+        for delimiter in ",;\t|":
+            names = list(
+                map(_column, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
+            )
+            if is_header(names):
+                if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+                    raise InputError(f"{file.name} has two columns named {repeated[0][:60]}. Rename one.")
+                return names, delimiter
+    if found:
+        raise missing_columns(file, found)
+    return [], ""
+
+
+def missing_columns(file: Path, found: object) -> InputError:
+    return InputError(f"{file.name} must start with the columns image, question and answer. Found: {found}")
+
+
+def _delimited(file: Path, is_header: IsHeader) -> Iterator[object]:
     csv.field_size_limit(_LARGEST_FIELD)
     with file.open(encoding="utf-8-sig", newline="") as lines:
-        # Excel reads a first line such as "sep=;", and people add one for it.
-        numbered = dropwhile(lambda each: _BEFORE_HEADER.fullmatch(each[1]), enumerate(lines, 1))
-        if not (first := next(numbered, None)):
+        numbered = enumerate(lines, 1)
+        names, delimiter = _header(numbered, file, is_header)
+        if not names:
             return
-        # Up to the first column that every layout has, so that a comma in a later name does not mislead.
-        sample = re.sub(r"(?i)(?<=image[,;\t|]).*", "", first[1], flags=re.DOTALL)
-        try:
-            delimiter = csv.Sniffer().sniff(sample, delimiters=",;\t|").delimiter
-        except csv.Error:
-            raise InputError(
-                f"Line {first[0]} of {file.name} must be the header, and has no columns."
-            ) from None
-        names = next(csv.reader([first[1]], delimiter=delimiter, skipinitialspace=True))
         for number, cells in _records(numbered, delimiter):
             if cells is None:
                 yield InputError(f"Line {number} has a quote that is not closed, or text after one.")
             elif any(cell.strip() for cell in cells[len(names) :]):
                 yield InputError(f"Line {number} has more cells than the header. Quote its text.")
-            elif any(cell.strip() for cell in cells):
-                yield dict(zip(names, chain(cells, [""] * len(names)), strict=False))
+            elif any(cell.strip() for cell in cells) and list(map(_column, cells[:2])) != names[:2]:
+                row: Row = dict(zip(names, chain(cells, [""] * len(names)), strict=False))
+                yield row | {"answer": None} if row.get("answer", "").strip() == "null" else row
 
 
 def _records(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
@@ -116,7 +138,7 @@ def _parquet(file: Path) -> Iterator[object]:
             yield from batch.to_pylist()
 
 
-_READERS = {
+_READERS: dict[str, Callable[..., Iterable[object]]] = {
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
     ".json": _json_array,

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from situ_agent.evaluation.store import Record
 from situ_agent.replies.answers import find_choice, without_label
 
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
@@ -20,6 +21,12 @@ def normalised(text: str) -> list[str]:
     plain = re.sub(r"(?<=\d),(?=\d{3}\b)|(?<=\d)\.0+\b(?!\.\d)", "", plain)
     words = [_SPELLINGS.get(word, word) for word in _WORD.findall(plain)] or [plain.strip()]
     return words[1:] if len(words) > 1 and words[0] in _ARTICLES else words
+
+
+def is_accepted(given: str | None, record: Record) -> bool:
+    """Whether it is one of the row's right answers. A row whose image does not show it has none."""
+    right = [] if record.expected is None else [record.expected, *record.accept]
+    return any(is_right(given, each, record.question, record.options) for each in right)
 
 
 def is_right(given: str | None, expected: str, question: str, options: Sequence[str] = ()) -> bool:

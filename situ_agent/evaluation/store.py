@@ -7,20 +7,25 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
+from situ_agent.batch import files
+from situ_agent.batch.settings import Settings, differences
 from situ_agent.errors import InputError
 from situ_agent.imaging import Box
 from situ_agent.results import Result
 
-FORMAT = 1
-_SETTINGS, _RESULTS = "run.json", "results.jsonl"
-
-Settings = dict[str, Any]
+FORMAT = 2
+SUMMARY, REPORT = "summary.json", "report.html"
+_SETTINGS, _RESULTS, _VIEWS = "run.json", "results.jsonl", "views"
+_FORMAT_1_SETTINGS = ("layout", "model", "preset", "selector", "budget", "seed")
+"""The settings that mean the same in both formats."""
+_FORMAT_1_MIN_CONFIDENCE = 0.5
 
 
 class Record(BaseModel):
+    """One row of a data set, with its result or its error."""
+
     format: int = FORMAT
     row: int
     fingerprint: str
@@ -28,10 +33,14 @@ class Record(BaseModel):
     kind: str
     question: str
     options: list[str]
-    expected: str
+    expected: str | None
+    """None where the image does not show it."""
+    accept: list[str] = []
+    """Other right answers."""
+    history: list[Any] = []
     boxes: list[Box]
     image: str = ""
-    """A hash of the image. Questions that share one are resampled together."""
+    """A hash of the images. Questions that share one are resampled together."""
     correct: bool = False
     result: Result | None = None
     error: str | None = None
@@ -39,88 +48,103 @@ class Record(BaseModel):
 
 
 def view_file(folder: Path, row: int, candidate: int) -> Path:
-    return folder / "views" / f"{row}-{candidate}.jpg"
+    return folder / _VIEWS / f"{row}-{candidate}.jpg"
+
+
+def _read_settings(folder: Path) -> tuple[int, Settings]:
+    try:
+        run = json.loads((folder / _SETTINGS).read_text(encoding="utf-8"))
+        version, settings = run["format"], dict(run["settings"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{folder} does not hold a readable {_SETTINGS} from `situ eval`. Use another folder."
+        ) from None
+    if version not in (1, FORMAT):
+        raise InputError(
+            f"{folder} holds a run of format {version}, and this release reads up to {FORMAT}. Upgrade it."
+        )
+    return version, settings
+
+
+def _add_status(result: Result) -> None:
+    """Format 1 had no statuses, so a result gets the one that its candidates and its confidence imply."""
+    if any(candidate.rank == 1 and candidate.status == "not_found" for candidate in result.candidates):
+        result.status = "not_found"
+    elif result.confidence < _FORMAT_1_MIN_CONFIDENCE:
+        result.status = "unsure"
 
 
 def read_run(folder: str | os.PathLike[str]) -> tuple[Settings, list[Record]]:
-    """The settings and the records in row order. A later line for a row replaces an earlier one."""
+    """Open a stored run, of this format or an earlier one.
+
+    Args:
+        folder: What `situ eval` was given as `--out`.
+
+    Returns:
+        The settings, and the records in row order. A later line for a row replaces an earlier one.
+
+    Raises:
+        InputError: The folder holds no run, a damaged one, or one from a newer release.
+
+    Example:
+        settings, records = read_run("runs/paper")
+    """
     folder = Path(folder)
-    try:
-        run = json.loads((folder / _SETTINGS).read_text(encoding="utf-8"))
-        version, settings = run["format"], run["settings"]
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{folder} does not hold a readable {_SETTINGS}. Use another --out.") from None
-    if version != FORMAT:
-        raise InputError(
-            f"{folder} holds a run of format {version}, and this release reads {FORMAT}. Upgrade it."
-        )
+    _, settings = _read_settings(folder)
     records = {}
-    for number, line in enumerate(_whole_lines(folder / _RESULTS), 1):
+    for number, line in enumerate(files.whole_lines(folder / _RESULTS), 1):
         try:
             record = Record.model_validate_json(line)
         except ValidationError:
             raise InputError(
                 f"Line {number} of {folder / _RESULTS} is damaged. Delete it to ask again."
             ) from None
+        if record.format == 1 and record.result:
+            _add_status(record.result)
         records[record.row] = record
     return settings, [records[row] for row in sorted(records)]
-
-
-def _whole_lines(file: Path) -> Iterator[bytes]:
-    """A kill may have cut the last line short."""
-    if file.exists():
-        with file.open("rb") as lines:
-            yield from (line for line in lines if line.endswith(b"\n"))
 
 
 class Store:
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.folder, self.settings = folder, settings
         self.records: dict[int, Record] = {}
-        if (folder / _SETTINGS).exists() or (folder / _RESULTS).exists():
-            stored, records = read_run(folder)
+        self.is_read_only = False
+        """True for format 1, whose paths answered differently: new rows must not be mixed in."""
+        if (folder / _SETTINGS).exists():
+            self.is_read_only = _read_settings(folder)[0] == 1
+            self.settings, records = read_run(folder)
             self.records = {record.row: record for record in records}
-            changed = [
-                f"{key} was {stored.get(key)}, now {now}"
-                for key, now in settings.items()
-                if stored.get(key) != now
-            ]
-            if changed:
+            compared = {k: v for k, v in settings.items() if not self.is_read_only or k in _FORMAT_1_SETTINGS}
+            if changed := differences(self.settings, compared):
                 raise InputError(
-                    f"{folder} holds a run with different settings ({'; '.join(changed)}). Use another --out."
+                    f"{folder} holds a run with different settings ({changed}). Use another --out."
                 )
-            self.settings = stored
-            with (folder / _RESULTS).open("ab") as file:
-                file.truncate(sum(map(len, _whole_lines(folder / _RESULTS))))
+            files.drop_cut_line(folder / _RESULTS)
 
     def add(self, record: Record, views: dict[int, bytes]) -> None:
         # Written with the first record, so that a run that never started does not claim the folder.
         if not (self.folder / _SETTINGS).exists():
-            draft = self.folder / f"{_SETTINGS}.part"
-            draft.write_text(
-                json.dumps({"format": FORMAT, "settings": self.settings}, indent=2), encoding="utf-8"
-            )
-            draft.replace(self.folder / _SETTINGS)
+            run = {"format": FORMAT, "settings": self.settings}
+            files.replace(self.folder / _SETTINGS, json.dumps(run, indent=2).encode())
+        if (earlier := self.records.get(record.row)) and earlier.result:
+            for candidate in range(len(earlier.result.candidates)):
+                view_file(self.folder, record.row, candidate).unlink(missing_ok=True)
         for candidate, jpeg in views.items():
-            view_file(self.folder, record.row, candidate).parent.mkdir(exist_ok=True)
+            (self.folder / _VIEWS).mkdir(exist_ok=True)
             view_file(self.folder, record.row, candidate).write_bytes(jpeg)
-        with (self.folder / _RESULTS).open("ab") as file:
-            file.write(record.model_dump_json().encode() + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
+        files.append(self.folder / _RESULTS, record.model_dump_json().encode() + b"\n")
         self.records[record.row] = record
 
 
 @contextmanager
 def opened(folder: Path, settings: Settings) -> Iterator[Store]:
-    """The folder's store, for this process alone."""
+    """The folder's store, for this process alone. Refuses a folder where it would overwrite files."""
+    foreign = [name for name in (_RESULTS, SUMMARY, REPORT, _VIEWS) if os.path.lexists(folder / name)]
+    if foreign and not (folder / _SETTINGS).exists():
+        raise InputError(
+            f"{folder} holds {foreign[0]}, which no run of `situ eval` wrote. Use another --out."
+        )
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock", timeout=0, thread_local=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another run is writing to {folder}.") from None
-    try:
+    with files.locked(folder / ".situ-lock", folder):
         yield Store(folder, settings)
-    finally:
-        lock.release()

@@ -1,38 +1,50 @@
 """The figures of a run, from its stored candidates alone."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from statistics import fmean
+from typing import get_args
 
 import numpy as np
 from pydantic import BaseModel
 
 from situ_agent.actions.registry import DIRECT
+from situ_agent.batch.settings import Settings
 from situ_agent.evaluation.layouts import HR_BENCH
-from situ_agent.evaluation.scoring import is_right
-from situ_agent.evaluation.store import Record, Settings
-from situ_agent.results import Candidate, Usage
-from situ_agent.selection import SELECTORS, Selector, selector_named
+from situ_agent.evaluation.scoring import is_accepted
+from situ_agent.evaluation.statistics import Figure, Interval, auroc, figure
+from situ_agent.evaluation.store import Record
+from situ_agent.evaluation.targets import is_in_first_views, was_located
+from situ_agent.results import Candidate, ResultStatus, Usage
+from situ_agent.selection import SELECTORS, Calibration, Selector, by_evidence, selector_named
 
-_RESAMPLES = 2000
 _BINS = 5
-
-Interval = tuple[float, float]
-
-
-class Figure(BaseModel):
-    value: float
-    interval: Interval
-    """95%, by bootstrap over images."""
-    by_kind: dict[str, float]
 
 
 class Bin(BaseModel):
+    """A fifth of the questions, with their means."""
+
     uncertainty: float
+    confidence: float
     accuracy: float
     questions: int
 
 
+class Outcomes(BaseModel):
+    """How some questions ended. A share is None where it would be of no questions."""
+
+    questions: int
+    accuracy: float | None
+    coverage: float | None
+    """The share whose status is `answered`."""
+    right_among_answered: float | None
+    in_first_five_views: float | None
+    """Of those with labelled boxes, the share where the first five close views hold every box."""
+
+
 class Summary(BaseModel):
+    """The figures of a run. Shares are from 0 to 1."""
+
     questions: int
     accuracy: float
     by_kind: dict[str, float]
@@ -43,6 +55,14 @@ class Summary(BaseModel):
     gain_over_direct: Figure | None
     ceiling: Figure
     """The share of questions that some candidate answered rightly."""
+    coverage: float
+    """The share of questions whose status is `answered`."""
+    right_among_answered: float | None
+    not_found_recall: float | None
+    """Of the questions whose answer is null, the share whose status is `not_found`."""
+    by_status: dict[str, Outcomes]
+    outcomes_by_kind: dict[str, Outcomes]
+    in_first_five_views: float | None
     locate_hit_rate: float | None
     confidence_auroc: float | None
     per_question: dict[str, float]
@@ -52,80 +72,61 @@ class Summary(BaseModel):
     as_paths_are_added: dict[str, Figure]
     image_tokens_by_path: dict[str, float]
     by_uncertainty: list[Bin]
+    by_confidence: list[Bin]
     settings: Settings
 
 
-def figure(
-    records: Sequence[Record], scores: Sequence[float], *, kinds_weigh_equally: bool = False
-) -> Figure:
-    """Questions about one image are not independent, so images are what is resampled."""
-    kinds, kind_of = np.unique([record.kind for record in records], return_inverse=True)
-    images, image_of = np.unique(
-        [record.image or f"row {record.row}" for record in records], return_inverse=True
-    )
-    totals, counts = np.zeros((2, len(images), len(kinds)))
-    np.add.at(totals, (image_of, kind_of), scores)
-    np.add.at(counts, (image_of, kind_of), 1)
-    group_of = np.ones((len(kinds), 1))
-    if kinds_weigh_equally and (named := kinds != "").any():
-        group_of = np.eye(len(kinds))[:, named]
-        group_of[~named] = 1 / named.sum()  # An unreadable row has no kind, and is shared among them.
-    grouped_totals, grouped_counts = totals @ group_of, counts @ group_of
-
-    def mean(drawn: np.ndarray) -> float:
-        total, count = drawn @ grouped_totals, drawn @ grouped_counts
-        return float((total[count > 0] / count[count > 0]).mean())
-
-    dice = np.random.default_rng(0)
-    draws = (
-        np.bincount(dice.integers(len(images), size=len(images)), minlength=len(images))
-        for _ in range(_RESAMPLES)
-    )
-    low, high = np.percentile([mean(drawn) for drawn in draws], (2.5, 97.5))
-    by_kind = dict(zip(kinds.tolist(), (totals.sum(0) / counts.sum(0)).tolist(), strict=True))
-    by_kind.pop("", None)
-    return Figure(value=mean(np.ones(len(images))), interval=(low, high), by_kind=by_kind)
-
-
-def auroc(right: Sequence[float], wrong: Sequence[float]) -> float | None:
-    """The chance that a right answer has a higher score than a wrong one."""
-    if not right or not wrong:
-        return None
-    ordered = np.sort(wrong)
-    below = np.searchsorted(ordered, right, "left") + np.searchsorted(ordered, right, "right")
-    return float(below.mean() / 2 / len(wrong))
-
-
-def _answered(record: Record, paths: Iterable[str] | None = None) -> list[Candidate]:
+def answered_candidates(record: Record, paths: Iterable[str] | None = None) -> list[Candidate]:
+    """The candidates among which the selector chose, or those of them that came from `paths`."""
     candidates = record.result.candidates if record.result else []
-    return [c for c in candidates if c.status == "answered" and (paths is None or c.path in paths)]
-
-
-def _is_right(record: Record, candidate: Candidate) -> bool:
-    return is_right(candidate.answer, record.expected, record.question, record.options)
+    ranked = [c for c in candidates if c.status == "answered" and c.rank and not c.part]
+    return [c for c in ranked if paths is None or c.path in paths]
 
 
 def scores_with(
     records: Sequence[Record], selector: Selector, paths: Sequence[str] | None = None
 ) -> list[float]:
     """Which questions this selector gets right from these paths. No candidate counts as wrong."""
-    return [float(bool(pool := _answered(r, paths)) and _is_right(r, selector(pool))) for r in records]
+
+    def is_right(record: Record) -> bool:
+        pool = answered_candidates(record, paths)
+        if record.expected is None:
+            # No selector decides that a thing is absent, and a look at the whole image is no search.
+            return record.correct and not (paths == [DIRECT] and pool)
+        return bool(pool) and is_accepted(selector(pool).answer, record)
+
+    return [float(is_right(record)) for record in records]
 
 
-def _was_located(record: Record) -> bool:
-    """Whether each labelled box has its centre in a box that some path located."""
-    located = [box for c in (record.result.candidates if record.result else []) for box in c.boxes]
-    return all(
-        any(box.x1 <= x <= box.x2 and box.y1 <= y <= box.y2 for box in located)
-        for x, y in (label.centre for label in record.boxes)
+def _share(flags: Iterable[bool]) -> float | None:
+    counted = list(flags)
+    return fmean(counted) if counted else None
+
+
+def _status(record: Record) -> str:
+    return record.result.status if record.result else "error"
+
+
+def _outcomes(records: Sequence[Record]) -> Outcomes:
+    return Outcomes(
+        questions=len(records),
+        accuracy=_share(r.correct for r in records),
+        coverage=_share(_status(r) == "answered" for r in records),
+        right_among_answered=_share(r.correct for r in records if _status(r) == "answered"),
+        in_first_five_views=_share(is_in_first_views(r) for r in records if r.boxes),
     )
 
 
-def _bins(records: Sequence[Record]) -> list[Bin]:
-    points = np.array(sorted((r.result.uncertainty, r.correct) for r in records if r.result))
+def _bins(records: Sequence[Record], measure: str) -> list[Bin]:
+    # Ties keep the rows' order: sorted by rightness, they would show a slope that is not there.
+    results = sorted(
+        ((r.result, r.correct) for r in records if r.result), key=lambda p: getattr(p[0], measure)
+    )
+    points = np.array([(result.uncertainty, result.confidence, correct) for result, correct in results])
     parts = np.array_split(points, min(_BINS, len(points))) if len(points) else []
     return [
-        Bin(uncertainty=part[:, 0].mean(), accuracy=part[:, 1].mean(), questions=len(part)) for part in parts
+        Bin(uncertainty=p[:, 0].mean(), confidence=p[:, 1].mean(), accuracy=p[:, 2].mean(), questions=len(p))
+        for p in parts
     ]
 
 
@@ -134,8 +135,29 @@ def _per_question(records: Sequence[Record], amount: Callable[[Record], float]) 
 
 
 def summarise(records: Sequence[Record], settings: Settings, selector: Selector | None = None) -> Summary:
-    """`selector` is needed only for a run that used a function of your own."""
-    chosen = selector or selector_named(settings["selector"], settings["seed"])
+    """Work out a run's figures, with no model call.
+
+    Args:
+        records: The run's records, or some of them.
+        settings: The run's settings.
+        selector: Needed only for a run that used a function of your own; `mean_entropy` stands in otherwise.
+
+    Returns:
+        The figures.
+
+    Example:
+        settings, records = read_run("runs/mine")
+        print(summarise(records, settings).by_path)
+    """
+    calibrated = partial(
+        by_evidence, calibration=Calibration.model_validate(settings.get("calibration") or {})
+    )
+    built_in = {name: selector_named(name, settings["seed"]) for name in SELECTORS} | {"evidence": calibrated}
+    chosen = (
+        calibrated
+        if selector is by_evidence
+        else selector or built_in.get(settings["selector"], SELECTORS["mean_entropy"])
+    )
     ran = {c.path for r in records if r.result for c in r.result.candidates if c.status != "skipped"}
     paths = [path for path in settings["paths"] if path in ran or not ran]
 
@@ -153,11 +175,12 @@ def summarise(records: Sequence[Record], settings: Settings, selector: Selector 
     overall = measured(correct)
     alone = {path: scores_with(records, own_or_lowest_entropy, [path]) for path in paths}
     by_path = {path: measured(scores) for path, scores in alone.items()}
-    selectors = {
-        name: measured(scores_with(records, selector_named(name, settings["seed"]))) for name in SELECTORS
-    }
+    selectors = {name: measured(scores_with(records, each)) for name, each in built_in.items()}
     of_kind = {kind: [record for record in records if record.kind == kind] for kind in overall.by_kind}
-    labelled = [record for record in records if record.boxes]
+    of_status = {
+        name: [r for r in records if _status(r) == name] for name in (*get_args(ResultStatus), "error")
+    }
+    outcomes = _outcomes(records)
     # In a staged preset, `direct` runs for some questions only.
     has_baseline = DIRECT in alone and all(
         any(c.path == DIRECT for c in record.result.candidates) for record in records if record.result
@@ -175,11 +198,18 @@ def summarise(records: Sequence[Record], settings: Settings, selector: Selector 
         by_path={path: each.value for path, each in by_path.items()},
         by_selector={name: each.value for name, each in selectors.items()},
         gain_over_direct=measured(np.subtract(correct, alone[DIRECT]).tolist()) if has_baseline else None,
-        ceiling=measured([r.correct or any(_is_right(r, c) for c in _answered(r)) for r in records]),
-        locate_hit_rate=fmean(map(_was_located, labelled)) if labelled else None,
+        ceiling=measured(
+            [r.correct or any(is_accepted(c.answer, r) for c in answered_candidates(r)) for r in records]
+        ),
+        coverage=outcomes.coverage or 0.0,
+        right_among_answered=outcomes.right_among_answered,
+        not_found_recall=_share(r.correct for r in records if r.expected is None),
+        by_status={status: _outcomes(part) for status, part in of_status.items() if part},
+        outcomes_by_kind={kind: _outcomes(part) for kind, part in of_kind.items()},
+        in_first_five_views=outcomes.in_first_five_views,
+        locate_hit_rate=_share(was_located(r) for r in records if r.boxes),
         confidence_auroc=auroc(right, wrong),
         per_question={name: total / max(len(right) + len(wrong), 1) for name, total in usage},
-        kinds={kind: figure(part, [record.correct for record in part]) for kind, part in of_kind.items()},
         paths=by_path,
         selectors=selectors,
         as_paths_are_added={
@@ -187,7 +217,9 @@ def summarise(records: Sequence[Record], settings: Settings, selector: Selector 
             for count, path in enumerate(paths, 1)
         },
         image_tokens_by_path={path: _per_question(records, _tokens_of(path)) for path in paths},
-        by_uncertainty=_bins(records),
+        kinds={kind: figure(part, [record.correct for record in part]) for kind, part in of_kind.items()},
+        by_uncertainty=_bins(records, "uncertainty"),
+        by_confidence=_bins(records, "confidence"),
         settings=settings,
     )
 

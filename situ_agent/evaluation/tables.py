@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from situ_agent.evaluation.summary import Figure, Interval, Summary
+from situ_agent.evaluation.statistics import Figure, Interval
+from situ_agent.evaluation.summary import Summary
 
 _MOST_KIND_COLUMNS = 6
 
@@ -13,7 +14,9 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def _percent(share: float, interval: Interval | None = None, sign: str = "") -> str:
+def percent(share: float | None, interval: Interval | None = None, sign: str = "") -> str:
+    if share is None:
+        return ""
     spread = f" ({interval[0] * 100:.0f} to {interval[1] * 100:.0f})" if interval else ""
     return f"{share * 100:{sign}.1f}{spread}"
 
@@ -23,10 +26,14 @@ def tables_of(summary: Summary) -> list[Table]:
     headline = {
         "Questions": str(summary.questions),
         "Bad rows or no answer": str(summary.errors),
-        "Accuracy, %": _percent(summary.accuracy, summary.interval),
-        "Gain over direct, points": gain and _percent(gain.value, gain.interval, "+"),
-        "Any path was right, %": _percent(summary.ceiling.value, summary.ceiling.interval),
-        "Target located, %": None if summary.locate_hit_rate is None else _percent(summary.locate_hit_rate),
+        "Accuracy, %": percent(summary.accuracy, summary.interval),
+        "Status is answered, %": percent(summary.coverage),
+        "Right among answered, %": percent(summary.right_among_answered),
+        "Not shown, and status is not_found, %": percent(summary.not_found_recall),
+        "Gain over direct, points": gain and percent(gain.value, gain.interval, "+"),
+        "Any path was right, %": percent(summary.ceiling.value, summary.ceiling.interval),
+        "Target located, %": percent(summary.locate_hit_rate),
+        "Target in the first five views, %": percent(summary.in_first_five_views),
         "AUROC of confidence": None
         if summary.confidence_auroc is None
         else f"{summary.confidence_auroc:.2f}",
@@ -39,7 +46,7 @@ def tables_of(summary: Summary) -> list[Table]:
 
     def table(title: str, name: str, figures: dict[str, Figure], columns: list[str]) -> Table:
         rows = [
-            [label, _percent(each.value, each.interval), *(_percent(each.by_kind[kind]) for kind in columns)]
+            [label, percent(each.value, each.interval), *(percent(each.by_kind[kind]) for kind in columns)]
             for label, each in figures.items()
         ]
         return Table(title, [name, "% right (95% interval)", *columns], rows)
@@ -47,13 +54,38 @@ def tables_of(summary: Summary) -> list[Table]:
     added = {
         f"{'+ ' * bool(at)}{path}": each for at, (path, each) in enumerate(summary.as_paths_are_added.items())
     }
+    by_kind = [
+        [
+            kind,
+            str(each.questions),
+            percent(summary.kinds[kind].value, summary.kinds[kind].interval),
+            *map(percent, (each.coverage, each.right_among_answered, each.in_first_five_views)),
+        ]
+        for kind, each in summary.outcomes_by_kind.items()
+    ]
+    by_status = [
+        [status, str(each.questions), percent(each.questions / summary.questions), percent(each.accuracy)]
+        for status, each in summary.by_status.items()
+    ]
     tables = [
         Table(
             "Overall",
             ["figure", "value (95% interval)"],
             [[name, value] for name, value in headline.items() if value],
         ),
-        table("By sub-task", "sub-task", summary.kinds, []),
+        Table(
+            "By kind",
+            [
+                "kind",
+                "questions",
+                "% right (95% interval)",
+                "% answered",
+                "% right of those",
+                "% in five views",
+            ],
+            by_kind,
+        ),
+        Table("By status", ["status", "questions", "% of all", "% right"], by_status),
         table("By single path", "path", summary.paths, kinds),
         table("As paths are added", "paths", added, kinds),
         table("By selector", "selector", summary.selectors, kinds),

@@ -39,7 +39,7 @@ def _log_support(candidate: Candidate) -> float:
 
 
 def _scout(candidate: Candidate) -> float:
-    score = getattr(candidate.view, "scout_score", None)
+    score = candidate.view.scout_score if candidate.view else None
     return 0.0 if score is None else math.log(max(score, _LEAST_CHANCE) / _NEUTRAL_SCOUT_SCORE)
 
 
