@@ -135,4 +135,4 @@ def test_ctrl_c_ends_a_question_without_a_traceback(photo, server):
 def test_the_cli_loads_nothing_heavy_and_the_package_no_extra():
     script = "import sys; from situ_agent import {}; print(sorted(set({}) & set(sys.modules)))"
     assert run_python("-c", script.format("cli", ["pydantic", "PIL", "langgraph"])).strip() == "[]"
-    assert run_python("-c", script.format("commands", ["torch", "transformers", "pyarrow"])).strip() == "[]"
+    assert run_python("-c", script.format("Situ", ["torch", "transformers", "pyarrow"])).strip() == "[]"

@@ -10,6 +10,8 @@ def _positive(text: str) -> int:
 
 
 def parser() -> argparse.ArgumentParser:
+    prints = argparse.ArgumentParser(add_help=False)
+    prints.add_argument("--json", action="store_true", help="print JSON on standard output")
     shared = argparse.ArgumentParser(add_help=False)
     add = shared.add_argument_group("model and method").add_argument
     add(
@@ -34,20 +36,21 @@ def parser() -> argparse.ArgumentParser:
     add("--samples", type=_positive, metavar="N", help="samples a view")
     add("--budget", type=_positive, metavar="TOKENS", help="the most distinct image tokens for a question")
     add("--timeout", type=float, metavar="SECONDS", help="a question's deadline (120 served, 600 embedded)")
-    shared.add_argument("--json", action="store_true", help="print JSON on standard output")
 
     main_parser = argparse.ArgumentParser(
         prog="situ", description="Answers about small details in large images."
     )
     commands = main_parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    ask = commands.add_parser("ask", parents=[shared], help="answer a question about an image")
+    ask = commands.add_parser("ask", parents=[shared, prints], help="answer a question about an image")
     ask.add_argument("image", metavar="IMAGE")
     ask.add_argument("question", metavar="QUESTION")
     ask.add_argument("--option", action="append", metavar="TEXT", help="a possible answer; give two or more")
     ask.add_argument("--report", metavar="FILE.html", help="write a page that shows each path's view")
 
-    run = commands.add_parser("eval", parents=[shared], help="measure accuracy and cost on a data set")
+    run = commands.add_parser(
+        "eval", parents=[shared, prints], help="measure accuracy and cost on a data set"
+    )
     run.add_argument(
         "dataset", metavar="DATASET", help="a file, a folder, vstar, hrbench-4k, hrbench-8k or mme-realworld"
     )
@@ -56,7 +59,16 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("--seed", type=int, default=0, help="for V*'s option order and the random selector")
     run.add_argument("--concurrency", type=_positive, default=8, metavar="N", help="questions at a time (8)")
 
+    report = commands.add_parser("report", parents=[prints], help="print the tables of a stored run")
+    report.add_argument("run", metavar="RUN_FOLDER", help="a folder that `situ eval` wrote")
+
+    fit = commands.add_parser(
+        "calibrate", parents=[prints], help="fit the selector and confidence to your model"
+    )
+    fit.add_argument("runs", nargs="+", metavar="RUN_FOLDER", help="folders that `situ eval` wrote")
+    fit.add_argument("--out", required=True, metavar="FILE.json", help="where the calibration goes")
+
     commands.add_parser(
-        "check", parents=[shared], help="say whether a server is usable, and what would fix it"
+        "check", parents=[shared, prints], help="say whether a server is usable, and what would fix it"
     )
     return main_parser

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from situ_agent.cli.arguments import parser
 from situ_agent.errors import SituError
@@ -12,12 +13,13 @@ _INTERRUPTED = 130
 
 def run(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
-    from situ_agent.cli import commands
-
     try:
-        return commands.COMMANDS[options.command](options)
+        # Each command is a module with `run`, so that only the one that is used is loaded.
+        return int(import_module(f"{__package__}.{options.command}").run(options))
     except (SituError, OSError) as error:
-        print(f"situ: {commands.printable(' '.join(str(error).split()))}", file=sys.stderr)
+        from situ_agent.cli.output import printable
+
+        print(f"situ: {printable(' '.join(str(error).split()))}", file=sys.stderr)
         return 1
 
 

@@ -1,7 +1,8 @@
 """Means with bootstrap intervals, and AUROC."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +58,12 @@ def figure(
     by_kind = dict(zip(kinds.tolist(), (totals.sum(0) / counts.sum(0)).tolist(), strict=True))
     by_kind.pop("", None)
     return Figure(value=means(np.ones((1, len(images)), np.uint8))[0], interval=(low, high), by_kind=by_kind)
+
+
+def share(flags: Iterable[bool]) -> float | None:
+    """None where it would be a share of nothing."""
+    counted = list(flags)
+    return fmean(counted) if counted else None
 
 
 def auroc(right: Sequence[float], wrong: Sequence[float]) -> float | None:

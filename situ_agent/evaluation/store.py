@@ -14,6 +14,7 @@ from situ_agent.batch.settings import Settings, differences
 from situ_agent.errors import InputError
 from situ_agent.imaging import Box
 from situ_agent.results import Result
+from situ_agent.selection import Calibration
 
 FORMAT = 2
 SUMMARY, REPORT = "summary.json", "report.html"
@@ -45,6 +46,11 @@ class Record(BaseModel):
     result: Result | None = None
     error: str | None = None
     is_bad_row: bool = False
+
+
+def calibration_of(settings: Settings) -> Calibration:
+    """The weights that a run used. One of format 1 has none, and gets the prior."""
+    return Calibration.model_validate(settings.get("calibration") or {})
 
 
 def view_file(folder: Path, row: int, candidate: int) -> Path:

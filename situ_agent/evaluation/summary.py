@@ -12,11 +12,11 @@ from situ_agent.actions.registry import DIRECT
 from situ_agent.batch.settings import Settings
 from situ_agent.evaluation.layouts import HR_BENCH
 from situ_agent.evaluation.scoring import is_accepted
-from situ_agent.evaluation.statistics import Figure, Interval, auroc, figure
-from situ_agent.evaluation.store import Record
+from situ_agent.evaluation.statistics import Figure, Interval, auroc, figure, share
+from situ_agent.evaluation.store import Record, calibration_of
 from situ_agent.evaluation.targets import is_in_first_views, was_located
 from situ_agent.results import Candidate, ResultStatus, Usage
-from situ_agent.selection import SELECTORS, Calibration, Selector, by_evidence, selector_named
+from situ_agent.selection import SELECTORS, Selector, by_evidence, selector_named
 
 _BINS = 5
 
@@ -98,11 +98,6 @@ def scores_with(
     return [float(is_right(record)) for record in records]
 
 
-def _share(flags: Iterable[bool]) -> float | None:
-    counted = list(flags)
-    return fmean(counted) if counted else None
-
-
 def _status(record: Record) -> str:
     return record.result.status if record.result else "error"
 
@@ -110,10 +105,10 @@ def _status(record: Record) -> str:
 def _outcomes(records: Sequence[Record]) -> Outcomes:
     return Outcomes(
         questions=len(records),
-        accuracy=_share(r.correct for r in records),
-        coverage=_share(_status(r) == "answered" for r in records),
-        right_among_answered=_share(r.correct for r in records if _status(r) == "answered"),
-        in_first_five_views=_share(is_in_first_views(r) for r in records if r.boxes),
+        accuracy=share(r.correct for r in records),
+        coverage=share(_status(r) == "answered" for r in records),
+        right_among_answered=share(r.correct for r in records if _status(r) == "answered"),
+        in_first_five_views=share(is_in_first_views(r) for r in records if r.boxes),
     )
 
 
@@ -149,9 +144,7 @@ def summarise(records: Sequence[Record], settings: Settings, selector: Selector 
         settings, records = read_run("runs/mine")
         print(summarise(records, settings).by_path)
     """
-    calibrated = partial(
-        by_evidence, calibration=Calibration.model_validate(settings.get("calibration") or {})
-    )
+    calibrated = partial(by_evidence, calibration=calibration_of(settings))
     built_in = {name: selector_named(name, settings["seed"]) for name in SELECTORS} | {"evidence": calibrated}
     chosen = (
         calibrated
@@ -203,11 +196,11 @@ def summarise(records: Sequence[Record], settings: Settings, selector: Selector 
         ),
         coverage=outcomes.coverage or 0.0,
         right_among_answered=outcomes.right_among_answered,
-        not_found_recall=_share(r.correct for r in records if r.expected is None),
+        not_found_recall=share(r.correct for r in records if r.expected is None),
         by_status={status: _outcomes(part) for status, part in of_status.items() if part},
         outcomes_by_kind={kind: _outcomes(part) for kind, part in of_kind.items()},
         in_first_five_views=outcomes.in_first_five_views,
-        locate_hit_rate=_share(was_located(r) for r in records if r.boxes),
+        locate_hit_rate=share(was_located(r) for r in records if r.boxes),
         confidence_auroc=auroc(right, wrong),
         per_question={name: total / max(len(right) + len(wrong), 1) for name, total in usage},
         paths=by_path,

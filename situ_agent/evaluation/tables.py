@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from situ_agent.evaluation.calibrating import Fit, Quality
 from situ_agent.evaluation.statistics import Figure, Interval
 from situ_agent.evaluation.summary import Summary
 
@@ -91,3 +92,39 @@ def tables_of(summary: Summary) -> list[Table]:
         table("By selector", "selector", summary.selectors, kinds),
     ]
     return [each for each in tables if each.rows]
+
+
+def tables_of_fit(fit: Fit) -> list[Table]:
+    def column(quality: Quality) -> dict[str, str]:
+        return {
+            "Accuracy, %": percent(quality.accuracy),
+            "AUROC of confidence": "" if quality.auroc is None else f"{quality.auroc:.2f}",
+            "Brier score (lower is better)": f"{quality.brier:.3f}",
+        }
+
+    before, after = column(fit.before), column(fit.after)
+    by_threshold = [
+        [
+            f"{new.min_confidence:.1f}",
+            *map(percent, (old.coverage, old.right_among_answered, new.coverage, new.right_among_answered)),
+        ]
+        for old, new in zip(fit.before.thresholds, fit.after.thresholds, strict=True)
+    ]
+    return [
+        Table(
+            f"{fit.calibration.questions} questions on {fit.images} images",
+            ["figure", "before", "fitted, on unseen images"],
+            [[name, before[name], after[name]] for name in before],
+        ),
+        Table(
+            "By min_confidence",
+            [
+                "min_confidence",
+                "before: % answered",
+                "% right of those",
+                "fitted: % answered",
+                "% right of those",
+            ],
+            by_threshold,
+        ),
+    ]
