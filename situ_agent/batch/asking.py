@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from situ_agent.errors import InputError, SituError, Unavailable
+from situ_agent.errors import InputError, ModelError, SituError, Unavailable
 from situ_agent.imaging import ImageInput
 from situ_agent.models import Request
 from situ_agent.results import Result
@@ -32,6 +32,7 @@ class Asker:
         # The embedded model answers one at a time, and a question that waits would use up its timeout.
         self._concurrency = 1 if situ.model.is_embedded else concurrency
         self._timeout = situ.timeout or situ.model.default_timeout
+        self._weights = ""
         self.outage: Unavailable | None = None
         """Set if `connect` found no server. A finished run needs none, so only `ask` raises it."""
 
@@ -41,6 +42,7 @@ class Asker:
             if not self._situ.model.is_embedded:
                 async with asyncio.timeout(self._timeout):
                     await self._situ.model.ready()
+                self._weights = self._situ.model.root
         except Unavailable as error:
             self.outage = error
         except TimeoutError:
@@ -86,6 +88,11 @@ class Asker:
             retryable = isinstance(outcome, Result) and any(c.retryable for c in outcome.candidates)
             if not (was_down or retryable or isinstance(outcome, Unavailable)):
                 break
+        if self._weights and self._situ.model.root != self._weights:
+            raise ModelError(
+                f"The server now runs {self._situ.model.root}, and this run began on {self._weights}. "
+                "Serve that again to resume, or use another --out."
+            )
         return outcome
 
     async def _wait_for_server(self) -> bool:

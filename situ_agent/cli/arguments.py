@@ -37,19 +37,35 @@ def parser() -> argparse.ArgumentParser:
     add("--budget", type=_positive, metavar="TOKENS", help="the most distinct image tokens for a question")
     add("--timeout", type=float, metavar="SECONDS", help="a question's deadline (120 served, 600 embedded)")
 
+    asks = argparse.ArgumentParser(add_help=False)
+    asks.add_argument("--option", action="append", metavar="TEXT", help="a possible answer; give two or more")
+    asks.add_argument(
+        "--page", type=_positive, metavar="N", help="the page of a PDF, from 1; else it is searched for"
+    )
+    many = argparse.ArgumentParser(add_help=False)
+    many.add_argument("--concurrency", type=_positive, default=8, metavar="N", help="questions at a time (8)")
+
     main_parser = argparse.ArgumentParser(
         prog="situ", description="Answers about small details in large images."
     )
     commands = main_parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    ask = commands.add_parser("ask", parents=[shared, prints], help="answer a question about an image")
+    ask = commands.add_parser("ask", parents=[shared, asks, prints], help="answer a question about an image")
     ask.add_argument("image", metavar="IMAGE")
     ask.add_argument("question", metavar="QUESTION")
-    ask.add_argument("--option", action="append", metavar="TEXT", help="a possible answer; give two or more")
     ask.add_argument("--report", metavar="FILE.html", help="write a page that shows each path's view")
 
+    batch = commands.add_parser("batch", parents=[shared, asks, many], help="ask one question of many images")
+    batch.add_argument(
+        "source", metavar="FOLDER_OR_LIST", help="a folder, or a file with one image's path a line"
+    )
+    batch.add_argument("question", metavar="QUESTION")
+    batch.add_argument(
+        "--out", required=True, metavar="FILE", help="a .jsonl or .csv file; run again to resume"
+    )
+
     run = commands.add_parser(
-        "eval", parents=[shared, prints], help="measure accuracy and cost on a data set"
+        "eval", parents=[shared, many, prints], help="measure accuracy and cost on a data set"
     )
     run.add_argument(
         "dataset", metavar="DATASET", help="a file, a folder, vstar, hrbench-4k, hrbench-8k or mme-realworld"
@@ -57,7 +73,6 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("--out", required=True, metavar="DIR", help="where results go; run again to resume")
     run.add_argument("--limit", type=_positive, metavar="N", help="only the first N questions")
     run.add_argument("--seed", type=int, default=0, help="for V*'s option order and the random selector")
-    run.add_argument("--concurrency", type=_positive, default=8, metavar="N", help="questions at a time (8)")
 
     report = commands.add_parser("report", parents=[prints], help="print the tables of a stored run")
     report.add_argument("run", metavar="RUN_FOLDER", help="a folder that `situ eval` wrote")

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from situ_agent.batch.rows import Row
 from situ_agent.errors import InputError
-from situ_agent.evaluation.rows import Row
 
 Image = Path | bytes | str
 """A file, its content, or a data URL."""

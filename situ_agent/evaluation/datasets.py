@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
+from situ_agent.batch.rows import TABLE_SUFFIXES, Row, missing_columns, read_rows
 from situ_agent.errors import InputError
 from situ_agent.evaluation.cells import label
 from situ_agent.evaluation.layouts import Case, Layout, layout_with
-from situ_agent.evaluation.rows import Row, missing_columns, read_rows
 
 PUBLISHED = {
     "vstar": ("craigwu/vstar_bench", ["direct_attributes/*", "relative_position/*"]),
@@ -20,6 +20,7 @@ PUBLISHED = {
 }
 _VSTAR_FOLDERS = ("direct_attributes", "relative_position")
 _ROWS_TO_RECOGNISE = 5
+_NEEDED = "the columns image, question and answer"
 
 
 class Dataset:
@@ -67,7 +68,9 @@ class Dataset:
         columns = {name for row in first if isinstance(row, dict) for name in row}
         if layout := layout_with(columns):
             return layout
-        raise missing_columns(self._path, ", ".join(sorted(name[:30] for name in columns)[:12]) or first[0])
+        raise missing_columns(
+            self._path, _NEEDED, ", ".join(sorted(name[:30] for name in columns)[:12]) or first[0]
+        )
 
     def _vstar_folders(self) -> list[Path]:
         places = (self._path, *(self._path / name for name in _VSTAR_FOLDERS))
@@ -78,11 +81,7 @@ class Dataset:
             return [self._path]
         if shards := sorted(self._path.glob("data/[!.]*.parquet")):
             return shards
-        tables = [
-            f
-            for f in self._path.glob("[!.]*")
-            if f.suffix.lower() in (".jsonl", ".json", ".csv", ".tsv", ".parquet")
-        ]
+        tables = [f for f in self._path.glob("[!.]*") if f.suffix.lower() in TABLE_SUFFIXES]
         if len(tables) != 1:
             raise InputError(f"{self._path} holds {len(tables)} data set files. Name the one to use.")
         return tables
@@ -90,7 +89,7 @@ class Dataset:
     def _rows(self) -> Iterator[Row | InputError]:
         if folders := self._vstar_folders():
             return chain.from_iterable(map(self._vstar_rows, folders))
-        return chain.from_iterable(read_rows(file, layout_with) for file in self._files())
+        return chain.from_iterable(read_rows(file, layout_with, _NEEDED) for file in self._files())
 
     def _vstar_rows(self, folder: Path) -> Iterator[Row | InputError]:
         images = {file.stem: file for file in sorted(folder.iterdir()) if file.suffix != ".json"}

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from situ_agent.batch.rows import Row
 from situ_agent.errors import InputError
 from situ_agent.evaluation import cells
 from situ_agent.evaluation.cells import as_text, first, listed, text
 from situ_agent.evaluation.options import Options, options_of, split_question
-from situ_agent.evaluation.rows import Row
 from situ_agent.imaging import Box
 
 _QUESTION = ("question", "query", "prompt")

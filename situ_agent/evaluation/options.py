@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from string import ascii_uppercase as LETTERS
 from typing import Any, NamedTuple
 
+from situ_agent.batch.rows import Row
 from situ_agent.errors import InputError
 from situ_agent.evaluation.cells import as_text, first, label, unpacked
-from situ_agent.evaluation.rows import Row
 
 _LIST_COLUMNS = ("options", "choices", "answer_choices", "multi_choice_options", "candidates")
 _LABEL = re.compile(r"(?:(?:options?|choices?|opt?|answer(?=[_ ][a-z]))[_ ]?)?\(?([a-z]|\d\d?)[).:]?", re.I)

@@ -61,6 +61,8 @@ def evaluate(
     run_sync(asker.connect())
     settings = settings_of(situ, is_connected=not asker.outage) | {"layout": cases.layout.name, "seed": seed}
     with store.opened(folder, settings) as stored:
+        if asker.outage and not stored.records:
+            raise asker.outage
         total = min(filter(None, (cases.count(), limit)), default=None)
         run, records = _Run(asker, stored), []
 

@@ -22,13 +22,16 @@ _LARGEST_FIELD = 2**31 - 1
 """An HR-Bench image is several megabytes of base64."""
 
 
-def read_rows(file: Path, is_header: IsHeader) -> Iterator[Row | InputError]:
-    """A row that cannot be read comes as its error. A file that cannot be read raises."""
+def read_rows(file: Path, is_header: IsHeader, needed: str) -> Iterator[Row | InputError]:
+    """A row that cannot be read comes as its error. A file that cannot be read raises.
+
+    `needed` names the columns that `is_header` looks for, for the error.
+    """
     reader = _READERS.get(file.suffix.lower())
     if not reader:
         raise InputError(f"{file.name} is not a data set. Its name must end in one of {', '.join(_READERS)}.")
     try:
-        for row in _delimited(file, is_header) if reader is _delimited else reader(file):
+        for row in _delimited(file, is_header, needed) if reader is _delimited else reader(file):
             if isinstance(row, dict):
                 # pandas writes an empty cell as NaN, the one value that differs from itself.
                 yield {_column(name): value if value == value else "" for name, value in row.items()}
@@ -66,7 +69,9 @@ def _json_array(file: Path) -> Iterable[object]:
     return rows
 
 
-def _header(lines: Iterator[tuple[int, str]], file: Path, is_header: IsHeader) -> tuple[list[str], str]:
+def _header(
+    lines: Iterator[tuple[int, str]], file: Path, is_header: IsHeader, needed: str
+) -> tuple[list[str], str]:
     """Read up to the header, and return its names and its delimiter. Both are empty for an empty file."""
     found = ""
     for _, line in islice(lines, _LINES_BEFORE_HEADER):
@@ -80,19 +85,19 @@ def _header(lines: Iterator[tuple[int, str]], file: Path, is_header: IsHeader) -
                     raise InputError(f"{file.name} has two columns named {repeated[0][:60]}. Rename one.")
                 return names, delimiter
     if found:
-        raise missing_columns(file, found)
+        raise missing_columns(file, needed, found)
     return [], ""
 
 
-def missing_columns(file: Path, found: object) -> InputError:
-    return InputError(f"{file.name} must start with the columns image, question and answer. Found: {found}")
+def missing_columns(file: Path, needed: str, found: object) -> InputError:
+    return InputError(f"{file.name} must start with {needed}. Found: {found}")
 
 
-def _delimited(file: Path, is_header: IsHeader) -> Iterator[object]:
+def _delimited(file: Path, is_header: IsHeader, needed: str) -> Iterator[object]:
     csv.field_size_limit(_LARGEST_FIELD)
     with file.open(encoding="utf-8-sig", newline="") as lines:
         numbered = enumerate(lines, 1)
-        names, delimiter = _header(numbered, file, is_header)
+        names, delimiter = _header(numbered, file, is_header, needed)
         if not names:
             return
         for number, cells in _records(numbered, delimiter):
@@ -146,3 +151,4 @@ _READERS: dict[str, Callable[..., Iterable[object]]] = {
     ".tsv": _delimited,
     ".parquet": _parquet,
 }
+TABLE_SUFFIXES = tuple(_READERS)
