@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 import pillow_heif
-from PIL import ExifTags, Image, ImageOps, MpoImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, MpoImagePlugin, UnidentifiedImageError
 
 from situ_agent.errors import InputError
 from situ_agent.imaging import heif
@@ -20,7 +20,7 @@ from situ_agent.limits import MAX_PIXELS
 pillow_heif.register_heif_opener()
 
 # Leaves out formats whose decoder is another program, such as EPS.
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "JPEG2000", "PPM", "ICO")
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "JPEG2000", "PPM", "ICO")
 _DECODER_ERRORS = (
     OSError,
     ValueError,
@@ -31,9 +31,8 @@ _DECODER_ERRORS = (
     TypeError,
     struct.error,
 )
-# The other formats' libraries take the whole file, and check its length themselves.
-_STREAMED_FORMATS = ("JPEG", "MPO", "PNG", "TIFF", "GIF", "BMP", "PPM")
 _TRUNCATED = "The image file is truncated. Copy or download it again."
+_END_OF_CODESTREAM = b"\xff\xd9"
 _MPO_ENTRIES = 0xB002
 _QUARTER_TURNS = (5, 6, 7, 8)
 _limit_lock = fork_safe_lock()
@@ -88,29 +87,25 @@ class Header(NamedTuple):
     """True for a TIFF of several frames, such as a fax."""
 
 
-class _WholeFile(io.BytesIO):
-    """Once `is_decoding`, it raises when a decoder wants more than there is.
+class _WatchedFile(io.BytesIO):
+    """Notes when a reader wants more than there is.
 
-    Pillow does so too, unless any code in the process has set `ImageFile.LOAD_TRUNCATED_IMAGES`.
+    Pillow lets that pass in a TIFF's tags, and in any pixels once some other code in the process has set
+    `ImageFile.LOAD_TRUNCATED_IMAGES`.
     """
 
-    is_decoding = False
+    gave_less = gave_nothing = False
 
     def read(self, size: int | None = -1, /) -> bytes:
         data = super().read(size)
-        if self.is_decoding and size and not data:
-            raise InputError(_TRUNCATED)
+        self.gave_less |= len(data) < (size or 0)
+        self.gave_nothing |= not data
         return data
 
 
-def check_heif(data: bytes) -> None:
-    if heif.is_cut_short(data):
-        raise InputError(_TRUNCATED)
-
-
-def _open(file: _WholeFile, page: int | None) -> Image.Image:
+def _open(file: _WatchedFile, page: int | None) -> Image.Image:
     with _our_pixel_limit():
-        image = Image.open(file, formats=_FORMATS)
+        image = Image.open(file, formats=FORMATS)
         if page:
             image.seek(page - 1)
     check_size(image.size)
@@ -119,14 +114,16 @@ def _open(file: _WholeFile, page: int | None) -> Image.Image:
 
 def measure(data: bytes, page: int | None = None) -> Header:
     with explaining_damage():
-        image = _open(_WholeFile(data), page)
-        if image.format == "HEIF":
-            check_heif(data)
-        frames = count_frames(image)
+        image = _open(file := _WatchedFile(data), page)
+        frames = _count_frames(image)
+        if (image.format == "TIFF" and file.gave_less) or (
+            image.format == "HEIF" and heif.is_cut_short(data)
+        ):
+            raise InputError(_TRUNCATED)
         return Header(upright_size(image), frames, has_pages=image.format == "TIFF" and frames > 1)
 
 
-def count_frames(image: Image.Image) -> int:
+def _count_frames(image: Image.Image) -> int:
     """A camera's JPEG also holds previews and depth or gain maps, which are not frames."""
     if isinstance(image, MpoImagePlugin.MpoImageFile) and image.mpinfo:
         kinds = [entry["Attribute"]["MPType"] for entry in image.mpinfo[_MPO_ENTRIES][1:]]
@@ -147,12 +144,15 @@ def orientation(image: Image.Image) -> object:
 
 def decode(data: bytes, page: int | None = None) -> Image.Image:
     with explaining_damage():
-        image = _open(file := _WholeFile(data), page)
+        image = _open(file := _WatchedFile(data), page)
         orientation(image)  # Fixes the EXIF as `measure` saw it.
-        file.is_decoding = image.format in _STREAMED_FORMATS
+        file.gave_nothing = False
         # TIFF checks the limit again on loading.
         with _our_pixel_limit() if image.format == "TIFF" else nullcontext():
             image.load()
-        file.is_decoding = False
+        # JPEG 2000's decoder reads past the end of a whole file too.
+        is_cut_short = _END_OF_CODESTREAM not in data if image.format == "JPEG2000" else file.gave_nothing
+        if is_cut_short and ImageFile.LOAD_TRUNCATED_IMAGES:
+            raise InputError(_TRUNCATED)
         ImageOps.exif_transpose(image, in_place=True)
         return as_displayed(image)

@@ -1,6 +1,5 @@
 """Images that arrive as pixels rather than as a file: PIL images and arrays."""
 
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -31,9 +30,6 @@ def key_of_pil(image: Image.Image) -> str:
 def _load(image: Image.Image) -> None:
     try:
         with _loading:
-            if image.format == "HEIF" and (file := getattr(image, "fp", None)):
-                file.seek(0)
-                decoding.check_heif(file.read())
             image.load()
     except (AssertionError, AttributeError, ValueError) as error:
         # Pillow has no public test for a closed image, and fails on one in these ways.
@@ -42,12 +38,22 @@ def _load(image: Image.Image) -> None:
         raise InputError("The PIL image is closed. Pass its path, or ask inside its `with` block.") from None
 
 
-def frames_of_pil(image: Image.Image) -> int:
-    """1 where the user has chosen a frame, or has closed the file and so kept only this one."""
-    with _loading, suppress(AssertionError, AttributeError, ValueError, OSError):
-        if image.tell() == 0:
-            return decoding.count_frames(image)
-    return 1
+def check_file_of_pil(image: Image.Image) -> int:
+    """Check the file that the image was opened from, if it still has it, and give the number of frames.
+
+    The file is opened a second time, because counting the image's own frames would erase what the user
+    has drawn on it. The count is 1 where the user has chosen a frame.
+    """
+    with _loading:
+        file = getattr(image, "fp", None)
+        if not file or getattr(file, "closed", False) or image.format not in (*decoding.FORMATS, "MPO"):
+            return 1
+        position = file.tell()
+        file.seek(0)
+        data = file.read()
+        file.seek(position)
+    frames = decoding.measure(data).frames
+    return 1 if image.tell() else frames
 
 
 def decode_pil(image: Image.Image) -> Image.Image:

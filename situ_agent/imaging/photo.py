@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 from PIL import Image
 
 from situ_agent.errors import InputError
 from situ_agent.imaging import decoding, files, in_memory
 from situ_agent.imaging.box import Box, Size
+from situ_agent.imaging.locks import fork_safe_lock
 from situ_agent.imaging.view import View
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 ImageInput: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | NDArray[Any] | Photo"
 
 _Content = TypeVar("_Content")
+_Identity = tuple[str, decoding.Header | None]
+"""A file's key and its header, which is None for a PDF."""
 
 # A PDF may have some text before its header. Every image format has a zero byte well before that.
 _PDF_HEADER = re.compile(rb"[^\0]{0,1024}?%PDF-")
@@ -135,7 +139,7 @@ def _open(image: ImageInput) -> Photo:
         case np.ndarray():
             return _from_array(image)
         case str() if files.is_data_url(image):
-            return _from_file(partial(files.read_data_url, image))
+            return _from_file(partial(files.read_data_url, image), _identify_data_url(image))
         case str() if image.startswith(("http://", "https://")):
             raise InputError("This takes no web address. Download the image and pass the file.")
         case str() | os.PathLike():
@@ -145,21 +149,31 @@ def _open(image: ImageInput) -> Photo:
     )
 
 
-def _from_file(read: Callable[[], bytes]) -> Photo:
-    data = read()
+def _identify(data: bytes) -> _Identity:
     if not data:
         raise InputError("The image file is empty.")
     files.check_file_bytes(len(data))
-    key = files.content_key([data])
+    return files.content_key([data]), None if _PDF_HEADER.match(data) else decoding.measure(data)
+
+
+@cached(LRUCache(4096), lambda url: files.content_key([url.encode(errors="replace")]), fork_safe_lock())
+def _identify_data_url(url: str) -> _Identity:
+    """Each turn of a chat brings the same URL again, and hashing it is quicker than decoding its base64."""
+    return _identify(files.read_data_url(url))
+
+
+def _from_file(read: Callable[[], bytes], identity: _Identity | None = None) -> Photo:
+    key, header = identity or _identify(read())
 
     def read_again() -> bytes:
         return _unchanged(read(), key, lambda again: files.content_key([again]))
 
-    if _PDF_HEADER.match(data):
+    if not header:
         return _pdf_page(_open_pdf(key, read_again), 1)
-    size, frames, has_pages = decoding.measure(data)
-    turn_to = partial(_tiff_page, key, read_again) if has_pages else None
-    return Photo(key, size, lambda: decoding.decode(read_again()), frames=frames, turn_to=turn_to)
+    turn_to = partial(_tiff_page, key, read_again) if header.has_pages else None
+    return Photo(
+        key, header.size, lambda: decoding.decode(read_again()), frames=header.frames, turn_to=turn_to
+    )
 
 
 def _open_pdf(key: str, read: Callable[[], bytes]) -> "Pdf":
@@ -183,12 +197,13 @@ def _tiff_page(key: str, read: Callable[[], bytes], page: int) -> Photo:
 
 def _from_pil(image: Image.Image) -> Photo:
     decoding.check_size(image.size)
+    frames = in_memory.check_file_of_pil(image)
     key = in_memory.key_of_pil(image)
     return Photo(
         key,
         decoding.upright_size(image),
         lambda: in_memory.decode_pil(_unchanged(image, key, in_memory.key_of_pil)),
-        frames=in_memory.frames_of_pil(image),
+        frames=frames,
     )
 
 

@@ -4,12 +4,15 @@ import math
 import threading
 from collections.abc import Callable
 
+import pic_scale
 from PIL import Image
 
 from situ_agent.imaging.box import Box, Size
 
-# Hamming is half the work of bicubic and as sharp when shrinking. On a small view the saving is nil.
-_LARGE_VIEW_PIXELS = 512 * 512
+_STRIP_PIXELS = 1 << 20
+"""pic-scale copies its input and holds the GIL. In strips it takes half the time, and stalls no one."""
+_LEAST_SIDE_TO_ROUND = 64
+"""In a smaller view, half a pixel is a noticeable share."""
 
 
 def decoded_bytes(size: Size) -> int:
@@ -39,9 +42,24 @@ class Pyramid:
         shrink = min(region.width / size[0], region.height / size[1])
         halvings = max(0, math.floor(math.log2(shrink)))
         x1, y1, x2, y2 = (edge / 2**halvings for edge in region)
-        is_large = shrink > 1 and math.prod(size) > _LARGE_VIEW_PIXELS
-        resample = Image.Resampling.HAMMING if is_large else Image.Resampling.BICUBIC
-        cut = self.level(halvings).resize(size, resample, box=(x1, y1, x2, y2))
+        level = self.level(halvings)
+        if shrink > 1 and min(size) >= _LEAST_SIDE_TO_ROUND:
+            return _shrunk(level, Box(round(x1), round(y1), round(x2), round(y2)), size)
+        cut = level.resize(size, Image.Resampling.BICUBIC, box=(x1, y1, x2, y2))
         # Here and not on the opened file, whose decoder keeps its own state in `info`.
         cut.info = {}
         return cut
+
+
+def _shrunk(image: Image.Image, region: Box, size: Size) -> Image.Image:
+    """Quicker than Pillow's resize. Edges are rounded to whole pixels, which moves nothing by a whole one."""
+    shrunk = Image.new("RGB", size, None)
+    count = min(math.ceil(region.area / _STRIP_PIXELS), size[1])
+    for place in Box(0, 0, *size).grid(1, count):
+        top, bottom = (region.y1 + round(y * region.height / size[1]) for y in (place.y1, place.y2))
+        strip = image.crop((region.x1, top, region.x2, max(bottom, top + 1)))
+        # Hamming is less work than bicubic, and as sharp when shrinking.
+        shrunk.paste(
+            pic_scale.resize(strip, (place.width, place.height), pic_scale.Resampling.HAMMING), place
+        )
+    return shrunk
