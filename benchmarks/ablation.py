@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import print_table
-from situ_agent import Preset, Situ, VisionModel
-from situ_agent.actions import Effort
+from situ_agent import Effort, Preset, Situ, VisionModel
 from situ_agent.evaluation import Record, evaluate, read_run
 from situ_agent.evaluation.statistics import figure
 from situ_agent.evaluation.summary import scores_with

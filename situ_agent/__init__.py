@@ -4,36 +4,56 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from situ_agent.actions import Scene as Scene
-    from situ_agent.actions import Verdict as Verdict
-    from situ_agent.actions import action as action
-    from situ_agent.agents import shrink_images as shrink_images
+    from situ_agent.agents.compact_state import CompactMessagesState as CompactMessagesState
+    from situ_agent.agents.traces import shrink_images as shrink_images
     from situ_agent.errors import NotFound as NotFound
+    from situ_agent.errors import Overloaded as Overloaded
     from situ_agent.errors import SituError as SituError
     from situ_agent.imaging import Box as Box
     from situ_agent.imaging import View as View
     from situ_agent.models import Family as Family
     from situ_agent.models import VisionModel as VisionModel
+    from situ_agent.perception.action import Action as Action
+    from situ_agent.perception.action import Verdict as Verdict
+    from situ_agent.perception.action import action as action
+    from situ_agent.perception.effort import Effort as Effort
+    from situ_agent.perception.scene import Scene as Scene
     from situ_agent.results import Candidate as Candidate
+    from situ_agent.results import Plan as Plan
     from situ_agent.results import Result as Result
+    from situ_agent.scouts import Proposal as Proposal
+    from situ_agent.scouts import Scout as Scout
+    from situ_agent.selection import Calibration as Calibration
     from situ_agent.situ import Situ as Situ
+    from situ_agent.workflow import Path as Path
     from situ_agent.workflow import Preset as Preset
+    from situ_agent.workflow import Stage as Stage
 
 _HOMES = {
+    "Action": "perception.action",
     "Box": "imaging",
+    "Calibration": "selection",
     "Candidate": "results",
+    "CompactMessagesState": "agents.compact_state",
+    "Effort": "perception.effort",
     "Family": "models",
     "NotFound": "errors",
+    "Overloaded": "errors",
+    "Path": "workflow",
+    "Plan": "results",
     "Preset": "workflow",
+    "Proposal": "scouts",
     "Result": "results",
-    "Scene": "actions",
+    "Scene": "perception.scene",
+    "Scout": "scouts",
     "Situ": "situ",
     "SituError": "errors",
-    "Verdict": "actions",
+    "Stage": "workflow",
+    "Verdict": "perception.action",
     "View": "imaging",
     "VisionModel": "models",
-    "action": "actions",
-    "shrink_images": "agents",
+    "action": "perception.action",
+    "shrink_images": "agents.traces",
 }
 __all__ = list(_HOMES)
 

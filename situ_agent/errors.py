@@ -26,6 +26,10 @@ class Unavailable(ModelError):
     """The server stayed unreachable or overloaded through every retry; asking later may work."""
 
 
+class Overloaded(Unavailable):
+    """Too many questions are waiting for the model already."""
+
+
 class TimedOut(SituError):
     """The question's deadline passed."""
 
@@ -40,6 +44,10 @@ class Unusable(SituError):
     """A reply could not be read, looped or was cut off."""
 
     status = "unusable"
+
+
+class Unreadable(Unusable):
+    """The thing is there, but too small, dark or blurred to make out. The result is then `unsure`."""
 
 
 class Skipped(SituError):

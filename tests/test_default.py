@@ -5,9 +5,8 @@ import asyncio
 import pytest
 
 from situ_agent import Box
-from situ_agent.perception.naming import names_by_wording
-from situ_agent.perception.question import Question
 from situ_agent.perception.spatial import relation_in
+from situ_agent.question import Question
 from tests.support import eyes
 from tests.support.pictures import CORNER, EIGHT_K, OPTIONS, QUESTION, encoded, marked, scene
 
@@ -204,45 +203,6 @@ def test_a_relation_abstains_on_what_it_does_not_fit(question, options, answer):
     relation = relation_in(Question.checked(question, options))
     chances = relation and relation.chances(Box(0, 100, 20, 120), Box(500, 0, 520, 20), blur=5)
     assert (chances and max(chances, key=chances.get)) == answer
-
-
-@pytest.mark.parametrize(
-    ("question", "names"),
-    [
-        ("What is the colour of the hat on the snowman?", ["hat on the snowman"]),
-        ("What does the yellow sign say?", ["yellow sign"]),
-        ("Is the kite red or blue?", ["kite"]),
-        ("Is there a fox in the picture?", ["fox"]),
-        ("What colour is it?", ["lamp"]),
-        ("Which is taller, the lamp or the vase?", []),
-        ("Which is closer to the camera, the van or the car?", []),
-        ("风筝是什么颜色？", []),
-    ],
-)
-def test_plain_wording_names_the_object_without_the_model(question, names):
-    assert (
-        names_by_wording(Question.checked(question, history=[("Where is the lamp?", "On the desk.")]))
-        == names
-    )
-
-
-@pytest.mark.parametrize(
-    ("question", "needs_whole_image"),
-    [
-        ("What is the weather like?", True),
-        ("Was this taken indoors or outdoors?", True),
-        ("What is the number of the red cars in the image?", True),
-        ("图中有几只狗？", True),
-        ("What is written on the weather station?", False),
-        ("What colour is the outdoor chair?", False),
-        ("What colour is the background of the sign?", False),
-        ("What is the number of the bus?", False),
-        ("What is the phone number of Joe's Pizza?", False),
-        ("How many minutes does the parking sign allow?", False),
-    ],
-)
-def test_which_questions_need_the_whole_image(question, needs_whole_image):
-    assert Question(question).needs_whole_image == needs_whole_image
 
 
 def test_without_boxes_a_probes_yes_does_not_prove_that_a_thing_is_there(make, server):

@@ -105,7 +105,7 @@ def test_a_path_that_ends_early_is_recorded_and_the_others_decide(make, server, 
     result = make(preset="paper").ask(marked(), QUESTION)
     assert [c.status for c in result.candidates] == ["answered", status, status, "answered"]
     assert by_path(result)["draw_boxes"].error
-    assert bool(result.notes) == (status == "failed")
+    assert bool(result.notes) == (status != "not_found")
 
 
 def test_the_drawing_shows_the_fan_out_the_tool_nodes_and_the_reducer(make):

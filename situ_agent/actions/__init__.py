@@ -1,18 +1,25 @@
-"""Perception actions, and the scene that they share. Importing this registers the built-in ones."""
+"""The built-in perception actions, one file each. Importing this registers their names."""
 
-from situ_agent.actions import (  # noqa: F401
-    chain_of_thought,
-    contrast,
-    draw_boxes,
-    grid_crop,
-    grounding_crop,
-    object_shrink,
-    overview,
-    quadrant,
-    relation,
-    zoom,
-)
-from situ_agent.actions.registry import Action, Verdict, action, action_named, action_names
-from situ_agent.perception.scene import Effort, Scene
+from situ_agent.actions.chain_of_thought import chain_of_thought
+from situ_agent.actions.contrast import contrast
+from situ_agent.actions.draw_boxes import draw_boxes
+from situ_agent.actions.grid_crop import grid_crop
+from situ_agent.actions.grounding_crop import grounding_crop
+from situ_agent.actions.object_shrink import object_shrink
+from situ_agent.actions.overview import overview
+from situ_agent.actions.quadrant import quadrant
+from situ_agent.actions.relation import relation
+from situ_agent.actions.zoom import zoom
 
-__all__ = ["Action", "Effort", "Scene", "Verdict", "action", "action_named", "action_names"]
+__all__ = [
+    "chain_of_thought",
+    "contrast",
+    "draw_boxes",
+    "grid_crop",
+    "grounding_crop",
+    "object_shrink",
+    "overview",
+    "quadrant",
+    "relation",
+    "zoom",
+]

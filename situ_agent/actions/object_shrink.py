@@ -1,5 +1,5 @@
-from situ_agent.actions.registry import action
 from situ_agent.imaging import Box, View
+from situ_agent.perception.action import action
 from situ_agent.perception.scene import Scene
 
 _PADDING = 0.1

@@ -1,8 +1,8 @@
 import re
 
-from situ_agent.actions.registry import action
 from situ_agent.errors import Unusable
 from situ_agent.imaging import View
+from situ_agent.perception.action import action
 from situ_agent.perception.scene import Scene
 from situ_agent.prompting import prompt
 

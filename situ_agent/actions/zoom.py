@@ -1,9 +1,10 @@
-from situ_agent.actions.registry import action
+from situ_agent.background import all_of
 from situ_agent.errors import NotFound, Skipped
 from situ_agent.imaging import Box, View
 from situ_agent.perception import geometry
+from situ_agent.perception.action import action
 from situ_agent.perception.scene import UNVERIFIED_SUPPORT, Scene, Target
-from situ_agent.perception.search import SEEN, Search, Sighting, all_of, place_of
+from situ_agent.perception.search import SEEN, Search, Sighting, place_of
 from situ_agent.prompting import prompt
 
 _CLOSE_VIEWS = 8
@@ -16,16 +17,16 @@ async def zoom(view: View, scene: Scene) -> list[View]:
     """Search the image for each object of the question, and look at it closely."""
     if reason := scene.reason_not_to_search():
         raise Skipped(reason)
-    targets, search = await scene.objects(), scene.search(view)
+    targets, search = await scene.objects(), Search(scene, view)
     found = await all_of(map(search.find, targets))
-    if scene.question.asks_if_present:
+    if scene.plan.kind == "presence":
         found = [[each for each in sightings if each.is_boxed and each.chance >= SEEN] for sightings in found]
         if not all(found):
             raise NotFound("No box of it stood up to a closer look.")
     places = [place_of(sightings) for sightings in found]
     scene.report(place.box for place in places)
-    if len(targets) > 1 or scene.relation:
-        return [_together(view, targets, places, _SECOND_BEST if scene.relation else 1.0)]
+    if len(targets) > 1 or scene.plan.kind == "relation":
+        return [_together(view, targets, places, _SECOND_BEST if scene.plan.kind == "relation" else 1.0)]
     return _close_views(view, search, found[0][:_CLOSE_VIEWS], places[0])
 
 

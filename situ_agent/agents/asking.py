@@ -1,68 +1,84 @@
-"""Asking about one or several attached images, with progress passed on to the parent graph."""
+"""Asking the open question of a conversation, as the node, the tool and the endpoint do."""
 
-import asyncio
-from collections.abc import Sequence
-from contextlib import aclosing
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import copy_context
+from typing import Any, Literal
 
 from langchain_core.runnables import ensure_config
 from langgraph.config import get_stream_writer
 
-from situ_agent.agents.conversation import Attachment
-from situ_agent.errors import InputError, SituError
-from situ_agent.limits import MAX_IMAGES_PER_MESSAGE
-from situ_agent.results import Result, Selected, Usage
-from situ_agent.workflow import QuestionGraph
-from situ_agent.workflow.state import QuestionInput
+from situ_agent.agents.phrasing import brief, phrase
+from situ_agent.conversation import Conversation
+from situ_agent.errors import InputError
+from situ_agent.question import Question
+from situ_agent.results import Event, Result
+from situ_agent.workflow.pipeline import Asking, Pipeline
+from situ_agent.workflow.run import NO_IMAGE, Images
 
-NO_IMAGE = "There is no image in this conversation. Attach one and ask again."
+Style = Literal["chat", "brief"]
 
 
-async def ask_about(
-    graph: QuestionGraph,
-    attachments: Sequence[Attachment],
-    question: str,
-    options: list[str] | None = None,
-    history: list[list[str]] | None = None,
-) -> tuple[int, Result]:
-    """Which image gave the most confident answer, and that answer with the cost of them all."""
-    if not attachments:
-        raise InputError(NO_IMAGE)
-    if len(attachments) > MAX_IMAGES_PER_MESSAGE:
+def field_of(state: Any, name: str) -> Any:
+    """A graph's state may be a dict, a dataclass or a pydantic model."""
+    return state.get(name) if isinstance(state, Mapping) else getattr(state, name, None)
+
+
+def messages_of(state: Any) -> Any:
+    """None where the state has none."""
+    return state if isinstance(state, Sequence) else field_of(state, "messages")
+
+
+def parents_stream() -> Callable[[Event], None]:
+    """Passes progress on to the calling graph's `custom` stream, under that graph's own namespace."""
+    if "checkpoint_ns" not in ensure_config().get("configurable", {}):
+        return lambda event: None
+    write, context = get_stream_writer(), copy_context()
+    return lambda event: context.copy().run(write, event)
+
+
+def images_of(conversation: Conversation) -> Images:
+    sources = [attachment.image for attachment in conversation.attachments]
+    return Images(sources, len(conversation.latest_attachments), are_new=conversation.has_new_image)
+
+
+def open_question(conversation: Conversation) -> Asking:
+    """Raises `InputError`, in words for the user, where there is none."""
+    if not (question := conversation.question):
         raise InputError(
-            f"The message has {len(attachments)} images, over the limit of {MAX_IMAGES_PER_MESSAGE}."
+            "What would you like to know about the image?" if conversation.attachments else NO_IMAGE
         )
-    in_graph = "checkpoint_ns" in ensure_config().get("configurable", {})
-    write = get_stream_writer() if in_graph else None
+    asked = Question.checked(question, history=conversation.history)
+    return Asking(images_of(conversation), asked, must_look=conversation.has_new_image)
 
-    async def ask(attachment: Attachment) -> Result | SituError:
-        try:
-            asked = QuestionInput(
-                image=attachment.image(), question=question, options=options, history=history
+
+async def reply_to(
+    pipeline: Pipeline, asking: Asking, *, style: Style, system: str = "", skips_chat: bool = False
+) -> tuple[Result, str]:
+    """The result, and the reply that says it. With `skips_chat`, small talk gets no reply."""
+    async with pipeline.answered(asking) as (result, run):
+        is_chat = result.plan is not None and result.plan.kind == "chat"
+        if is_chat and skips_chat:
+            return result, ""
+        if style == "brief":
+            text = brief(result)
+        else:
+            question, model = asking.question, pipeline.settings.model
+            text = await phrase(
+                result,
+                said=question.text,
+                history=question.history,
+                system=system,
+                model=model,
+                send=run.send,
             )
-            async with aclosing(graph.events(asked)) as events:
-                async for event in events:
-                    if write:
-                        write(event)
-        except SituError as error:
-            return error
-        assert isinstance(event, Selected)
-        return event.result
-
-    outcomes = await asyncio.gather(*map(ask, attachments))
-    results = {index: outcome for index, outcome in enumerate(outcomes) if isinstance(outcome, Result)}
-    errors = {index: outcome for index, outcome in enumerate(outcomes) if isinstance(outcome, SituError)}
-    if not results:
-        raise errors[0]
-    best = max(results, key=lambda index: results[index].confidence)
-    usage = sum((result.usage for result in results.values()), Usage())
-    usage.seconds = max(result.usage.seconds for result in results.values())
-    notes = results[best].notes + [
-        f"Image {index + 1} was left out: {error}" for index, error in errors.items()
-    ]
-    return best, results[best].model_copy(update={"usage": usage, "notes": notes})
+            result = result.model_copy(update={"usage": result.usage + run.usage_since_last()})
+    asked = sorted({candidate.image for candidate in result.candidates})
+    if len(asked) > 1 and result.status != "not_found" and not (result.plan and result.plan.asks_which_image):
+        text = f"{text} (from image {asked.index(result.image) + 1} of {len(asked)})"
+    return result, text
 
 
-def stored(result: Result) -> dict[str, object]:
+def stored(result: Result) -> dict[str, Any]:
     """Plain JSON for a message. Only the winner keeps its tokens, so that checkpoints stay small."""
     slim = [c.model_copy(update={"samples": c.samples[: c.rank == 1]}) for c in result.candidates]
     return result.model_copy(update={"candidates": slim}).model_dump(mode="json")

@@ -7,7 +7,7 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import AnyMessage
 
-from situ_agent.agents.conversation import attachment_in, attachments_in
+from situ_agent.conversation import Attachment, attachments_in, replacing_attachments
 from situ_agent.prompting import prompt
 
 
@@ -30,12 +30,19 @@ def _with_references(request: ModelRequest[Any]) -> ModelRequest[Any]:
 
 
 def _without_images(message: AnyMessage) -> AnyMessage:
-    if not attachments_in(message):
+    if not (attachments := attachments_in(message)):
         return message
-    blocks = [
-        {"type": "text", "text": prompt("image_reference", reference=attachment.reference)}
-        if (attachment := attachment_in(block))
-        else block
-        for block in message.content
-    ]
-    return message.model_copy(update={"content": blocks})
+    content = replacing_attachments(message, _mention)
+    if content == message.content:
+        # They are in a tool's artifact, which no planner is shown.
+        mentions = "\n".join(map(_mention, attachments))
+        content = (
+            f"{content}\n{mentions}"
+            if isinstance(content, str)
+            else [*content, {"type": "text", "text": mentions}]
+        )
+    return message.model_copy(update={"content": content})
+
+
+def _mention(attachment: Attachment) -> str:
+    return prompt("image_reference", reference=attachment.reference)

@@ -1,43 +1,92 @@
-"""The graph as a node in any graph with `messages`."""
+"""The graph as a node in someone else's graph."""
 
-from typing import Any
+import asyncio
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
 
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import Runnable
-from langgraph._internal._runnable import RunnableCallable
 
-from situ_agent.agents.asking import ask_about, stored
-from situ_agent.agents.conversation import Conversation
-from situ_agent.background import run_sync
+from situ_agent.agents.asking import (
+    Style,
+    field_of,
+    images_of,
+    messages_of,
+    open_question,
+    parents_stream,
+    reply_to,
+    stored,
+)
+from situ_agent.conversation import Conversation
 from situ_agent.errors import InputError
-from situ_agent.workflow import QuestionGraph
+from situ_agent.question import Question
+from situ_agent.workflow.pipeline import Asking, Pipeline
+from situ_agent.workflow.run import Images
+from situ_agent.workflow.step import Origin
+
+OtherTurns = Literal["reply", "pass"]
 
 
-def build_node(graph: QuestionGraph) -> Runnable[Any, dict[str, Any]]:
-    async def answer(state: Any) -> dict[str, Any]:
-        return {"messages": [await _reply(graph, Conversation(state))]}
+@dataclass(frozen=True)
+class Node:
+    """`Situ.as_node` describes the fields."""
 
-    def answer_sync(state: Any) -> dict[str, Any]:
-        return run_sync(answer(state))
+    pipeline: Pipeline
+    style: Style
+    other_turns: OtherTurns
+    image_key: str | None
+    question_key: str | None
+    output_key: str | None
 
-    # Not a run of its own: its input is the parent's messages, images and all.
-    return RunnableCallable(answer_sync, answer, name="situ", trace=False)
+    def __post_init__(self) -> None:
+        for name, allowed in (("style", Style), ("other_turns", OtherTurns)):
+            if getattr(self, name) not in get_args(allowed):
+                raise InputError(f"{name} must be {' or '.join(map(repr, get_args(allowed)))}.")
 
-
-async def _reply(graph: QuestionGraph, conversation: Conversation) -> AIMessage:
-    """What the user can fix is said to them. A broken server raises, for the application's retry policy."""
-    attachments = conversation.latest_attachments
-    try:
-        if attachments and not conversation.question:
-            raise InputError("What would you like to know about the image?")
-        index, result = await ask_about(
-            graph, attachments, conversation.question, history=conversation.history
+    async def __call__(self, state: Any, origin: Origin) -> dict[str, Any]:
+        messages = messages_of(state)
+        if messages is None and not (self.image_key and self.question_key and self.output_key):
+            raise InputError(
+                "The state has no `messages`. Add that key, or name your own: "
+                'as_node(image_key="...", question_key="...", output_key="...").'
+            )
+        conversation = await asyncio.to_thread(Conversation, messages or [])
+        if self.other_turns == "pass" and not self.image_key and not conversation.attachments:
+            return {}
+        if self.output_key:
+            return {
+                self.output_key: stored(await self.pipeline.answer(self._asking(state, conversation, origin)))
+            }
+        # What the user can fix is said to them. A broken server raises, for the application's retry policy.
+        try:
+            result, text = await reply_to(
+                self.pipeline,
+                self._asking(state, conversation, origin),
+                style=self.style,
+                system=conversation.system,
+                skips_chat=self.other_turns == "pass",
+            )
+        except InputError as error:
+            return {"messages": [AIMessage(str(error), response_metadata={"situ_error": str(error)})]}
+        if self.other_turns == "pass" and result.plan and result.plan.kind == "chat":
+            return {}
+        place = (
+            conversation.place_of(result.image) if result.candidates and not self.image_key else result.image
         )
-    except InputError as error:
-        return AIMessage(str(error), response_metadata={"situ_error": str(error)})
-    text = (
-        result.answer
-        if len(attachments) == 1
-        else f"{result.answer} (from image {index + 1} of {len(attachments)})"
-    )
-    return AIMessage(text, response_metadata={"situ": stored(result), "situ_image": index})
+        reply = AIMessage(text, response_metadata={"situ": stored(result), "situ_image": place})
+        reply.usage_metadata = {
+            "input_tokens": result.usage.prompt_tokens,
+            "output_tokens": result.usage.completion_tokens,
+            "total_tokens": result.usage.prompt_tokens + result.usage.completion_tokens,
+        }
+        return {"messages": [reply]}
+
+    def _asking(self, state: Any, conversation: Conversation, origin: Origin) -> Asking:
+        for setting in ("image_key", "question_key"):
+            if (key := getattr(self, setting)) and field_of(state, key) is None:
+                raise InputError(f"The state has no value for {key!r}, which is the node's {setting}.")
+        if self.question_key:
+            asking = Asking(images_of(conversation), Question.checked(field_of(state, self.question_key)))
+        else:
+            asking = open_question(conversation)
+        images = Images.of(field_of(state, self.image_key)) if self.image_key else asking.images
+        return replace(asking, images=images, emit=parents_stream(), origin=origin)

@@ -3,19 +3,21 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, Literal
 
 from PIL import Image, ImageDraw
 from pydantic import BaseModel
 
-from situ_agent.actions import Scene
 from situ_agent.errors import NotFound, SituError, Unusable
 from situ_agent.imaging import Box, Photo
 from situ_agent.models import FAMILIES, Request, VisionModel
 from situ_agent.models.served.model import ServedModel
-from situ_agent.perception.caller import Caller
-from situ_agent.perception.question import Question
+from situ_agent.perception.deadline import Deadline
+from situ_agent.perception.scene import Scene
+from situ_agent.perception.sender import Sender
+from situ_agent.question import Question
+from situ_agent.results import Plan
 
 _SIZE = (3840, 2160)
 _MARKER = Box(3000, 1560, 3300, 1860)
@@ -37,20 +39,22 @@ async def check_model(model: VisionModel, timeout: float) -> list[Finding]:
     image = Image.new("RGB", _SIZE, (128, 128, 128))
     ImageDraw.Draw(image).rectangle(_MARKER, (255, 0, 0))
     photo = await asyncio.to_thread(Photo.open, image)
-    scene = Scene(Question(_QUESTION), photo, Caller(model, timeout, budget=None))
-    findings = []
-    async with scene.caller.working_on(photo):
-        for name, check in _CHECKS.items():
-            try:
-                status, detail, fix = await scene.caller.clock.race(check(scene))
-            except SituError as error:
-                status, detail, fix = "failed", str(error), ""
-            findings.append(Finding(check=name, status=status, detail=detail, fix=fix))
+    sender = Sender(model, Deadline(timeout, counts_queue=True), budget=None)
+    with sender.deadline.loading() if model.is_embedded else nullcontext():
+        await sender.deadline.race(model.ready())
+    await sender.decode(photo)
+    scene, findings = Scene(Question(_QUESTION), Plan(question=_QUESTION), photo.view, sender), []
+    for name, check in _CHECKS.items():
+        try:
+            status, detail, fix = await scene.deadline.race(check(scene))
+        except SituError as error:
+            status, detail, fix = "failed", str(error), ""
+        findings.append(Finding(check=name, status=status, detail=detail, fix=fix))
     return findings
 
 
 async def _family(scene: Scene) -> Outcome:
-    detail = f"{scene.caller.model.name} is of the family {scene.family.name}."
+    detail = f"{scene.sender.model.name} is of the family {scene.family.name}."
     if scene.family.name != "unknown":
         return "ok", detail, ""
     return (
@@ -80,7 +84,7 @@ async def _boxes(scene: Scene) -> Outcome:
 
 
 async def _limits(scene: Scene) -> Outcome:
-    model = scene.caller.model
+    model = scene.sender.model
     if not isinstance(model, ServedModel):
         return "ok", "The embedded model has no server limits.", ""
     request = Request("What colour is the square?", prefix="Answer:", max_tokens=1, samples=2, temperature=1)

@@ -8,13 +8,13 @@ from typing import get_args
 import numpy as np
 from pydantic import BaseModel
 
-from situ_agent.actions.registry import DIRECT
 from situ_agent.batch.settings import Settings
 from situ_agent.evaluation.layouts import HR_BENCH
 from situ_agent.evaluation.scoring import is_accepted
 from situ_agent.evaluation.statistics import Figure, Interval, auroc, figure, share
 from situ_agent.evaluation.store import Record, calibration_of
 from situ_agent.evaluation.targets import is_in_first_views, was_located
+from situ_agent.perception.action import DIRECT
 from situ_agent.results import Candidate, ResultStatus, Usage
 from situ_agent.selection import SELECTORS, Selector, by_evidence, selector_named
 

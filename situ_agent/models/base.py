@@ -3,8 +3,9 @@
 import asyncio
 import os
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from situ_agent.background import per_process
 from situ_agent.errors import InputError, ModelError
 from situ_agent.models.admission import Admission
 from situ_agent.models.families import FAMILIES, Family, detect_family, family_named
@@ -12,10 +13,11 @@ from situ_agent.models.sharing import SharedCalls
 from situ_agent.replies.messages import Reply, Request
 
 if TYPE_CHECKING:
-    from langchain_openai import ChatOpenAI
+    from langchain_core.runnables import Runnable
 
 DEFAULT_EMBEDDED_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
 DEFAULT_MAX_IN_FLIGHT = 32
+DEFAULT_MAX_WAITING = 10_000
 
 
 class VisionModel(ABC):
@@ -36,16 +38,35 @@ class VisionModel(ABC):
         self.name = name or ""
         self.root = ""
         """The real model behind a server's alias, where the server says."""
-        self.max_in_flight = max_in_flight
+        self.max_in_flight, self.max_questions = max_in_flight, max_questions
+        self.max_waiting = DEFAULT_MAX_WAITING
         self.chosen_family = None if family is None else family_named(family).name
         self.family = family_named(family or "unknown")
         """Final once `ready` returns, except that `max_pixels` falls when a server proves to take less."""
-        self.slots = asyncio.Semaphore(max_in_flight)
-        self.graphs = asyncio.Semaphore(max_in_flight * 3 // 2 + 1)
-        """Enough running questions to fill the slots. The rest wait without a graph's many objects."""
-        self.admission = Admission(max_questions)
-        self.searches: SharedCalls[Reply] = SharedCalls(keep=4096)
-        self._starts: SharedCalls[None] = SharedCalls(keep=1)
+
+    @per_process
+    def slots(self) -> asyncio.Semaphore:
+        """One for each request in flight."""
+        return asyncio.Semaphore(self.max_in_flight)
+
+    @per_process
+    def admission(self) -> Admission:
+        return Admission(self.max_questions, self.max_waiting)
+
+    @per_process
+    def searches(self) -> SharedCalls[Reply]:
+        """Replies to locate and probe requests, which later questions about an image reuse."""
+        return SharedCalls(keep=4096)
+
+    @per_process
+    def _starts(self) -> SharedCalls[None]:
+        return SharedCalls(keep=1)
+
+    def _with_queue_of(self, max_waiting: int) -> "VisionModel":
+        if max_waiting < 0:
+            raise InputError("max_waiting must be at least 0.")
+        self.max_waiting = max_waiting
+        return self
 
     @staticmethod
     def connect(
@@ -55,22 +76,27 @@ class VisionModel(ABC):
         api_key: str | None = None,
         family: str | Family | None = None,
         max_in_flight: int = DEFAULT_MAX_IN_FLIGHT,
+        max_waiting: int = DEFAULT_MAX_WAITING,
     ) -> "VisionModel":
         """A model on vLLM or another OpenAI-compatible server, which is asked for its name if need be."""
         from situ_agent.models.served.model import ServedModel
 
         return ServedModel.at(
             base_url, model, api_key or os.environ.get("SITU_API_KEY"), family, max_in_flight
-        )
+        )._with_queue_of(max_waiting)
 
     @staticmethod
     def from_chat_model(
-        chat: "ChatOpenAI", *, family: str | Family | None = None, max_in_flight: int = DEFAULT_MAX_IN_FLIGHT
+        chat: "Runnable[Any, Any]",
+        *,
+        family: str | Family | None = None,
+        max_in_flight: int = DEFAULT_MAX_IN_FLIGHT,
+        max_waiting: int = DEFAULT_MAX_WAITING,
     ) -> "VisionModel":
         """A served model reached with the address, key and headers of your own `ChatOpenAI`."""
         from situ_agent.models.served.model import ServedModel
 
-        return ServedModel.wrapping(chat, family, max_in_flight)
+        return ServedModel.wrapping(chat, family, max_in_flight)._with_queue_of(max_waiting)
 
     @staticmethod
     def embedded(
@@ -79,11 +105,12 @@ class VisionModel(ABC):
         family: str | Family | None = None,
         device: str | None = None,
         exact: bool = False,
+        max_waiting: int = DEFAULT_MAX_WAITING,
     ) -> "VisionModel":
         """A transformers model in this process, by hub name or folder. `exact` turns off lossy speed-ups."""
         from situ_agent.models.embedded.model import EmbeddedModel
 
-        return EmbeddedModel(os.fspath(model), family, device, exact)
+        return EmbeddedModel(os.fspath(model), family, device, exact)._with_queue_of(max_waiting)
 
     @staticmethod
     def from_environment(
@@ -119,6 +146,6 @@ class VisionModel(ABC):
 class Refit(ModelError):
     """The request is too long for the server. It may fit with a picture of at most `pixels`."""
 
-    def __init__(self, message: str, pixels: int) -> None:
+    def __init__(self, message: str, pixels: int = 0) -> None:
         super().__init__(message)
         self.pixels = pixels

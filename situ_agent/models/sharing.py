@@ -21,7 +21,12 @@ class SharedCalls(Generic[T]):
         self._running: dict[Hashable, asyncio.Task[T]] = {}
         self._callers: Counter[Hashable] = Counter()
 
-    async def get(self, key: Hashable, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def get(
+        self,
+        key: Hashable,
+        call: Callable[[], Coroutine[Any, Any, T]],
+        keep_if: Callable[[T], object] = lambda result: True,
+    ) -> T:
         if key in self._results:
             return self._results[key]
         if key not in self._running:
@@ -29,7 +34,7 @@ class SharedCalls(Generic[T]):
         self._callers[key] += 1
         try:
             result = await asyncio.shield(self._running[key])
-            if self._results.maxsize:
+            if self._results.maxsize and keep_if(result):
                 self._results[key] = result
             return result
         finally:
@@ -38,5 +43,5 @@ class SharedCalls(Generic[T]):
                 del self._callers[key]
                 self._running.pop(key).cancel()
 
-    def forget(self, key: Hashable) -> None:
-        self._results.pop(key, None)
+    def clear(self) -> None:
+        self._results.clear()

@@ -6,15 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 from string import ascii_uppercase as LETTERS
 
+from situ_agent.background import all_of
 from situ_agent.errors import NotFound, Unusable
 from situ_agent.imaging import View
 from situ_agent.models import Completion, Position, Request
 from situ_agent.perception import words
-from situ_agent.perception.caller import Shot
-from situ_agent.perception.question import Question
 from situ_agent.perception.scene import Scene
-from situ_agent.perception.search import all_of
+from situ_agent.perception.sender import Shot
 from situ_agent.prompting import prompt
+from situ_agent.question import Question
 from situ_agent.replies import answers, non_answers
 from situ_agent.results import Sample, Token
 from situ_agent.selection import (
@@ -50,7 +50,7 @@ async def answer(view: View, scene: Scene, *, reasoned: bool = False) -> list[Sa
     if reasoned or question.options:
         template = "answer_reasoned" if reasoned else "answer_choice"
     else:
-        template = "answer_full" if question.wants_detail else "answer_brief"
+        template = "answer_full" if scene.plan.kind in ("scene", "transcribe") else "answer_brief"
     request = Request(
         prompt(
             template,
@@ -148,7 +148,7 @@ def _read(completion: Completion, view: View, scene: Scene, *, reasoned: bool) -
     else:
         choice, is_filler = None, _filler(spoken, question)
     if (
-        question.asks_if_present
+        scene.plan.kind == "presence"
         and not view.is_whole
         and re.match(r"no\b|not\b|没有|不", text, re.IGNORECASE)
     ):
@@ -157,18 +157,18 @@ def _read(completion: Completion, view: View, scene: Scene, *, reasoned: bool) -
     measure = answer_entropy if scene.effort.weighs_evidence else mean_entropy
     sample = Sample(answer=text, choice=choice, uncertainty=measure(tokens), tokens=tokens)
     if not question.options:
-        _check_is_answer(text, question, sample)
+        _check_is_answer(text, scene.accepts_absence, sample)
     return sample
 
 
-def _check_is_answer(text: str, question: Question, sample: Sample | None = None) -> None:
+def _check_is_answer(text: str, accepts_absence: bool, sample: Sample | None = None) -> None:
     # A long reply that opens with a caveat still goes on to answer.
     if len(text) > 300:
         return
     said = " ".join(text.split())
     if non_answers.refuses(text):
         raise Unusable(f"The model refused: {said}")
-    is_absent = non_answers.reports_absence(text) and not question.accepts_absence
+    is_absent = non_answers.reports_absence(text) and not accepts_absence
     if is_absent or non_answers.cannot_tell(text):
         raise CannotSee(f"The model said: {said}", sample)
 
@@ -176,7 +176,7 @@ def _check_is_answer(text: str, question: Question, sample: Sample | None = None
 def _read_choice(spoken: answers.Spoken, question: Question) -> tuple[str, str, list[bool]]:
     found = answers.find_choice(spoken.text, question.options)
     if not found:
-        _check_is_answer(spoken.text, question)
+        _check_is_answer(spoken.text, False)
         raise Unusable(f"The reply named no option: {spoken.text[:80]!r}")
     index, (start, end) = found
     offset = spoken.joined.find(spoken.text)

@@ -1,24 +1,27 @@
-"""What actions share: the question, and the ways to ask the model about a view."""
+"""What an action is given: the question, its plan, and the ways to ask the model about a view."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from situ_agent.errors import Skipped, Unusable
-from situ_agent.imaging import Box, Detail, Photo, View
+from situ_agent.background import all_of
+from situ_agent.errors import Unusable
+from situ_agent.imaging import Box, Detail, View
 from situ_agent.models import Family, Reply, Request
 from situ_agent.perception import geometry, naming
-from situ_agent.perception.caller import Caller, Shot
-from situ_agent.perception.question import Question
-from situ_agent.perception.search import Search, all_of
-from situ_agent.perception.spatial import relation_in
+from situ_agent.perception.deadline import Deadline
+from situ_agent.perception.effort import Effort
+from situ_agent.perception.sender import Sender, Shot
 from situ_agent.prompting import prompt
+from situ_agent.question import Question
 from situ_agent.replies.answers import spoken_part, yes_probability
-from situ_agent.replies.boxes import parse_boxes
-from situ_agent.results import Event, Located
+from situ_agent.replies.boxes import WrittenBoxes, parse_boxes
+from situ_agent.results import Plan
+from situ_agent.scouts import Proposal, Scout, reads_text
+from situ_agent.scouts.indexes import proposals
 
 UNVERIFIED_SUPPORT = 0.3
 """For a whole view, in which the thing is present but may be too small to see."""
+INCOMPLETE_SEARCH = "The search was incomplete."
 _SURE_WHOLE_SUPPORT = 0.9
 _SMALL_IMAGE_SIDE = 640
 _ROOM_TO_THINK = 2048
@@ -27,52 +30,35 @@ Target = str | None
 """The name of a thing to look for; None looks for whatever the question asks about."""
 
 
-@dataclass(frozen=True)
-class Effort:
-    """How hard a stage looks. The defaults are the `default` preset's."""
-
-    samples: int = 1
-    temperature: float = 0.7
-    """Used only with several samples; one sample is greedy."""
-    detail: Detail = "medium"
-    """The size for a view that names none. The unchanged image is always sent at full size."""
-    locate_detail: Detail = "overview"
-    probe_detail: Detail = "probe"
-    weighs_evidence: bool = True
-    """Whether candidates get a support, and their entropy leaves filler out."""
-    is_thorough: bool = True
-    """False trusts the overview's boxes, where the model gives any, and sends close views alone."""
-    beam: tuple[int, ...] = (3, 2, 1, 1, 1, 1)
-    """In a search by probes, how many tiles of each level are opened."""
-
-
 @dataclass
-class PathRun:
-    """What the running path has found and used."""
-
-    name: str
-    scene: "Scene"
-    emit: Callable[[Event], None]
-    boxes: list[Box] = field(default_factory=list)
-    images: dict[object, int] = field(default_factory=dict)
-
-
-current_path: ContextVar[PathRun] = ContextVar("current_path")
-
-
 class Scene:
-    """One for each question, outside the graph's state. Equal requests from its paths are sent once."""
+    """One path's view of one question about one image. Equal requests from several paths are sent once."""
 
-    def __init__(self, question: Question, photo: Photo, caller: Caller) -> None:
-        self.question, self.caller = question, caller
-        self.image = photo.view
-        self.effort = Effort()
-        self.relation = relation_in(question)
-        self.notes = [f"The file has {photo.frames} frames; only the first was used."] * (photo.frames > 1)
+    question: Question
+    """What to answer: `text` stands alone where there is a plan, and `options` may be empty."""
+    plan: Plan
+    """The question's kind and targets. A preset that makes no plan has a doubtful one with no targets."""
+    image: View
+    """The whole image."""
+    sender: Sender
+    effort: Effort = field(default_factory=Effort)
+    scouts: Sequence[Scout] = ()
+    on_located: Callable[[list[Box]], None] = lambda boxes: None
+    located: list[Box] = field(default_factory=list)
+    """What the path last reported."""
+    notes: list[str] = field(default_factory=list)
+    """For `Result.notes`."""
+    images_used: dict[str, int] = field(default_factory=dict)
+    """The tokens of each distinct picture that the path has sent."""
 
     @property
     def family(self) -> Family:
-        return self.caller.model.family
+        """What the model can do."""
+        return self.sender.model.family
+
+    @property
+    def deadline(self) -> Deadline:
+        return self.sender.deadline
 
     async def ask(self, view: View, text: str) -> str:
         """The model's reply to your own prompt about a view."""
@@ -81,15 +67,26 @@ class Scene:
         return spoken_part(reply.completions[0]).text
 
     async def objects(self) -> list[Target]:
-        """What the question is about. Raises `Skipped` if that is the whole scene."""
-        if names := (self.relation.names if self.relation else naming.names_by_wording(self.question)):
-            return [*names]
+        """What the question is about: the plan's targets or, under `paper`, what the model names."""
+        if self.plan.targets or self.effort.weighs_evidence:
+            return [*self.plan.targets] or [None]
         asked = " ".join(self.question.in_context.split())
-        reply = await self.send("name_objects", naming.naming_request(asked), search=True)
-        said = naming.read_names(spoken_part(reply.completions[0]).text)
-        if said == [] and self.effort.weighs_evidence:
-            raise Skipped("The question is about the whole scene.")
+
+        def names(reply: Reply) -> list[str] | None:
+            return naming.read_names(spoken_part(reply.completions[0]).text)
+
+        said = names(await self.send("name_objects", naming.naming_request(asked), share_if=names))
         return [name for name in said or () if naming.is_from(name, asked)] or [None]
+
+    def has_scouts(self, *, text: bool = False) -> bool:
+        """Whether any scout is on: one that reads `text`, or another."""
+        return any(reads_text(scout) == text for scout in self.scouts)
+
+    async def propose(self, words: str, *, text: bool = False) -> list[Proposal]:
+        """The scouts' places for some words, best first: from those that read `text`, or from the others."""
+        renderer = self.sender.renderers[self.image.image]
+        asked = (proposals(scout, renderer, words) for scout in self.scouts if reads_text(scout) == text)
+        return sorted((each for found in await all_of(asked) for each in found), key=lambda each: -each.score)
 
     async def probe(self, view: View, target: Target, detail: Detail | None = None) -> float:
         """P(yes) that the view shows the target, from one token's logprobs."""
@@ -99,10 +96,15 @@ class Scene:
             else prompt("probe_question", question=self.question.in_context)
         )
         shots = [(view, detail or view.detail or self.effort.probe_detail)]
+
+        def chance_in(reply: Reply) -> float | None:
+            return yes_probability(spoken_part(reply.completions[0]))
+
         # A model that reasons first gets to its yes or no later.
         for allowance in (1, _ROOM_TO_THINK if self.family.tile is None else 8):
-            reply = await self.send("probe", Request(text, max_tokens=allowance), shots, search=True)
-            if (chance := yes_probability(spoken_part(reply.completions[0]))) is not None:
+            request = Request(text, max_tokens=allowance)
+            reply = await self.send("probe", request, shots, share_if=lambda r: chance_in(r) is not None)
+            if (chance := chance_in(reply)) is not None:
                 return chance
         raise Unusable("The model answered a probe with neither yes nor no.")
 
@@ -117,19 +119,20 @@ class Scene:
 
     async def boxes(self, view: View, target: Target, detail: Detail) -> list[Box]:
         """The model's own boxes. Only for a family that gives them."""
-        text = (
-            prompt("locate_object", name=target)
-            if target
-            else prompt("locate", question=self.question.in_context)
-        )
+        text = self.family.locate_prompt(target, self.question.in_context)
         request = Request(text, max_tokens=_ROOM_TO_THINK if self.family.thinks else 512, logprobs=False)
-        reply = await self.send("locate", request, [(view, detail)], search=True)
-        assert reply.frame
+
+        def written(reply: Reply) -> WrittenBoxes:
+            return parse_boxes(reply.completions[0].text, y_first=self.family.boxes == "thousandths_y_first")
+
+        reply = await self.send("locate", request, [(view, detail)], share_if=lambda r: any(written(r)))
+        if not reply.frame:
+            raise Unusable(
+                "The server does not report at what size the model saw the image, so its boxes cannot be "
+                "placed. Have it return token usage, or pass family='unknown' to locate by probes."
+            )
         width, height = reply.frame
-        on_frame = [
-            self.family.to_pixels(box, reply.frame)
-            for box in parse_boxes(reply.completions[0].text).or_raise()
-        ]
+        on_frame = [self.family.to_pixels(box, reply.frame) for box in written(reply).or_raise()]
         inside = [box for box in on_frame if box[0] < width and box[1] < height and box[2] > 0 and box[3] > 0]
         if not inside:
             raise Unusable("The model's boxes lie outside the image. Check the server with `situ check`.")
@@ -149,20 +152,30 @@ class Scene:
         self.report(best)
         return best
 
-    def search(self, view: View) -> Search:
-        return Search(self, view)
-
     def report(self, boxes: Iterable[Box]) -> None:
-        """Record boxes as what the running path located."""
-        path, found = current_path.get(None), list(boxes)
-        if path and found and found != path.boxes:
-            path.boxes = found
-            path.emit(Located(path=path.name, boxes=found))
+        """Record boxes as what the path located."""
+        if (found := list(boxes)) and found != self.located:
+            self.located = found
+            self.on_located(found)
+
+    def note_incomplete_search(self, cause: str) -> None:
+        """Tell the reader. What such a search missed is then `unsure`, and never `not_found`."""
+        self.notes.append(f"{INCOMPLETE_SEARCH} {cause}")
+
+    @property
+    def needs_whole_image(self) -> bool:
+        """A crop would answer these surely and wrongly."""
+        return self.plan.kind in ("scene", "count") and not self.plan.is_doubtful
+
+    @property
+    def accepts_absence(self) -> bool:
+        """Whether "there is none" answers the question."""
+        return self.plan.kind in ("presence", "count", "scene")
 
     def reason_not_to_search(self) -> str | None:
-        if self.question.needs_whole_image:
+        if self.needs_whole_image:
             return "The question needs the whole image."
-        if self.question.asks_if_present and not self.family.boxes:
+        if self.plan.kind == "presence" and not self.family.boxes:
             return "Among dozens of probes, one would say yes by mistake, and no box can check it."
         if max(self.image.size) <= _SMALL_IMAGE_SIDE:
             return "The image is small enough to see whole."
@@ -173,14 +186,14 @@ class Scene:
         if view.support is not None or not self.effort.weighs_evidence:
             return view.support
         if not view.is_whole:
-            return 0.0 if self.question.accepts_absence else UNVERIFIED_SUPPORT / 2
+            return 0.0 if self.accepts_absence else UNVERIFIED_SUPPORT / 2
         # Counting and "is there" turn on small things, which only the full size can rule out.
-        suffices = self.question.is_about_scene or max(self.image.size) <= _SMALL_IMAGE_SIDE
-        rules_out = view == self.image and self.question.accepts_absence
+        suffices = self.plan.kind == "scene" or max(self.image.size) <= _SMALL_IMAGE_SIDE
+        rules_out = view == self.image and self.accepts_absence
         return _SURE_WHOLE_SUPPORT if suffices or rules_out else UNVERIFIED_SUPPORT
 
     async def support(self, view: View) -> float | None:
-        """A crop that no search vouches for is probed. That costs no new image: it is the one answered."""
+        """A crop that no search has checked is probed. That costs no new image: it is the one answered."""
         known = self.known_support(view)
         if view.support is not None or view.is_whole or not known:
             return known
@@ -188,11 +201,15 @@ class Scene:
         return 0.5 * min(await all_of(self.probe(view, target, detail) for target in await self.objects()))
 
     async def send(
-        self, name: str, request: Request, shots: Sequence[Shot] = (), *, search: bool = False
+        self,
+        name: str,
+        request: Request,
+        shots: Sequence[Shot] = (),
+        *,
+        share_if: Callable[[Reply], object] | None = None,
     ) -> Reply:
-        sizes = [self.caller.size_for(*shot) for shot in shots]
-        reply = await self.caller.send(name, request, shots, search=search)
-        if path := current_path.get(None):
-            for (view, _), size in zip(shots, sizes, strict=True):
-                path.images[view.pixel_key, size] = self.family.image_tokens(size)
+        """Any request, with these views as its pictures. See `Sender.send`."""
+        used = self.sender.tokens_of([(view, self.sender.size_for(view, detail)) for view, detail in shots])
+        reply = await self.sender.send(name, request, shots, share_if=share_if)
+        self.images_used |= used
         return reply

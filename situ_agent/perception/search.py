@@ -3,16 +3,15 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from situ_agent.background import all_of
 from situ_agent.errors import NotFound, SituError, Skipped, TimedOut, Unavailable, Unusable
 from situ_agent.imaging import Box, Detail, View
 from situ_agent.perception import geometry
-
-if TYPE_CHECKING:
-    from situ_agent.perception.scene import Scene, Target
+from situ_agent.perception.scene import Scene, Target
 
 T = TypeVar("T")
 
@@ -24,7 +23,7 @@ _DRIFT = 1 / 16
 _EVERYWHERE = 2 / 3
 _VOTE = 4.0
 """The most log odds with which one tile speaks for or against a point."""
-_CUT_SHORT = "The search was cut short, to answer within the timeout."
+_CUT_SHORT = "It was cut short, to answer within the timeout."
 SEEN = 0.5
 
 
@@ -35,16 +34,6 @@ class Sighting(NamedTuple):
     box: Box
     """The model's box, or else the tile."""
     is_boxed: bool = False
-
-
-async def all_of(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Run together. The first failure cancels the rest, so that no request outlives its path."""
-    tasks = [asyncio.create_task(each) for each in work]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
 
 
 async def _or_nothing(work: Callable[..., Awaitable[list[T]]], *args: object) -> list[T]:
@@ -86,11 +75,11 @@ def _log_odds(chance: float) -> float:
 
 
 class Search:
-    def __init__(self, scene: "Scene", view: View) -> None:
+    def __init__(self, scene: Scene, view: View) -> None:
         self._scene, self._view = scene, view
         self._last_error: SituError | None = None
 
-    async def find(self, target: "Target") -> list[Sighting]:
+    async def find(self, target: Target) -> list[Sighting]:
         """Places where the target may be, likeliest first. Never empty."""
         if self._scene.family.boxes:
             found = await self._by_boxes(target)
@@ -103,7 +92,7 @@ class Search:
             raise self._last_error or NotFound(f"The model saw no {target or 'such thing'}.")
         return found
 
-    async def _by_boxes(self, target: "Target") -> list[Sighting]:
+    async def _by_boxes(self, target: Target) -> list[Sighting]:
         """The overview's boxes and a scan run side by side, so that either can fail."""
         if not self._scene.effort.is_thorough:
             return _best_first(await self._check(target, self._view, await self._overview_boxes(target)))
@@ -128,9 +117,9 @@ class Search:
             return _best_first([*checked, *tiles[:1]])
         return await self._descend(target, tiles, (1, 1, 1))
 
-    async def _overview_boxes(self, target: "Target") -> list[Box]:
+    async def _overview_boxes(self, target: Target) -> list[Box]:
         # With one object, this is the very request that the paper's paths make.
-        is_alone = len(await self._scene.objects()) == 1 and not self._scene.relation
+        is_alone = len(await self._scene.objects()) == 1 and self._scene.plan.kind != "relation"
         boxes = await self._scene.boxes(
             self._view, None if is_alone else target, self._scene.effort.locate_detail
         )
@@ -139,7 +128,7 @@ class Search:
     def _crop_to_check(self, box: Box, seen_in: View) -> Box:
         return geometry.around(box, self._view.bounds, seen_in.bounds.long_side * _DRIFT)
 
-    async def _check(self, target: "Target", seen_in: View, boxes: list[Box]) -> list[Sighting]:
+    async def _check(self, target: Target, seen_in: View, boxes: list[Box]) -> list[Sighting]:
         """Probe a crop around each box, and locate again inside it, where a box is far more exact."""
 
         async def check(box: Box) -> list[Sighting]:
@@ -159,12 +148,10 @@ class Search:
     def close_view(self, box: Box) -> View:
         return self._view.crop(box, zoom=3).replace(detail="close")
 
-    async def _scan(self, target: "Target") -> list[Sighting]:
+    async def _scan(self, target: Target) -> list[Sighting]:
         return await self._probe(target, geometry.scan_tiles(self._view.bounds), "probe")
 
-    async def _descend(
-        self, target: "Target", level: list[Sighting], beam: tuple[int, ...]
-    ) -> list[Sighting]:
+    async def _descend(self, target: Target, level: list[Sighting], beam: tuple[int, ...]) -> list[Sighting]:
         found = list(level)
         for width in beam:
             if not level or level[0].box.long_side <= _LAST_TILE_SIDE:
@@ -177,20 +164,20 @@ class Search:
             found += level
         return _best_first(found)
 
-    async def _probe(self, target: "Target", tiles: list[Box], detail: Detail) -> list[Sighting]:
+    async def _probe(self, target: Target, tiles: list[Box], detail: Detail) -> list[Sighting]:
         """Tiles that cannot be read, paid for or waited for are left out."""
 
         async def probe(tile: Box) -> Sighting | SituError:
             view = self._view.crop(tile, zoom=1).replace(detail=detail)
             try:
-                chance = await self._scene.caller.clock.race(self._scene.probe(view, target), search=True)
+                chance = await self._scene.deadline.race(self._scene.probe(view, target), search=True)
             except (Skipped, Unusable, TimedOut) as error:
                 return error
             return Sighting(chance, view, tile)
 
         outcomes = await all_of(probe(tile) for tile in tiles if self._view.shows(tile))
-        if any(isinstance(each, TimedOut) for each in outcomes) and _CUT_SHORT not in self._scene.notes:
-            self._scene.notes.append(_CUT_SHORT)
+        if any(isinstance(each, TimedOut) for each in outcomes):
+            self._scene.note_incomplete_search(_CUT_SHORT)
         seen = [each for each in outcomes if isinstance(each, Sighting)]
         self._last_error = next((each for each in outcomes if isinstance(each, SituError)), self._last_error)
         return _best_first(seen)

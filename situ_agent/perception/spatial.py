@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 from situ_agent.imaging import Box
 from situ_agent.patterns import any_of
-from situ_agent.perception.question import Question
+from situ_agent.question import Question
 
 _WORDS = {
     "left": r"left",

@@ -27,6 +27,8 @@ class Sample(BaseModel):
     choice: str | None = None
     uncertainty: float
     tokens: list[Token]
+    is_checked: bool = True
+    """False for a wordy reply that may be a refusal. It is chosen only if no other view has an answer."""
 
 
 class Candidate(BaseModel):
@@ -41,6 +43,8 @@ class Candidate(BaseModel):
     """From 0 to 1: how well the view is known to show what the question needs."""
     image: int = 0
     """Which of the images it looked at, from 0."""
+    page: int | None = None
+    """Which page of a PDF, from 1."""
     part: int = 0
     """Which of the plan's questions it answers, from 0."""
     rank: int | None = None
@@ -48,6 +52,8 @@ class Candidate(BaseModel):
     boxes: list[Box] = []
     """What the path located."""
     error: str | None = None
+    doubt: str | None = None
+    """Why a result that rests on this view is `unsure`, however high its confidence."""
     retryable: bool = False
     """True where the server was down or overloaded, so asking again may help."""
     image_tokens: int = 0

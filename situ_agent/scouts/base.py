@@ -35,3 +35,8 @@ class Index(Protocol):
 class Scout(Protocol):
     def index(self, image: Renderer) -> Index:
         """Look at an image once. `image.pixels()` gives it as a PIL image."""
+
+
+def reads_text(scout: Scout) -> bool:
+    """A scout that sets `reads_text = True` is asked by the `read` action; any other, by `zoom`."""
+    return bool(getattr(scout, "reads_text", False))

@@ -1,6 +1,6 @@
-"""The graph: state, presets, paths and the reducer."""
+"""The graph: its state, its presets, its nodes, and running it for one question."""
 
-from situ_agent.workflow.graph import QuestionGraph, build_graph
-from situ_agent.workflow.presets import PRESETS, Preset, Stage
+from situ_agent.workflow.presets import PRESETS
+from situ_agent.workflow.stages import Path, Preset, Stage
 
-__all__ = ["PRESETS", "Preset", "QuestionGraph", "Stage", "build_graph"]
+__all__ = ["PRESETS", "Path", "Preset", "Stage"]

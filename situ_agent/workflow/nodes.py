@@ -1,132 +1,269 @@
-"""What the graph's nodes do. The model and settings are bound here, outside the state."""
+"""What the graph's nodes do. Each works from its input alone, so any of them can be cached or resumed."""
 
-import math
+import hashlib
+import json
 import uuid
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
-from cachetools import TTLCache
-from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import get_runtime
+from pydantic import ValidationError
 
-from situ_agent.actions import Scene
-from situ_agent.errors import InputError, SituError, Skipped
-from situ_agent.imaging import Access, ImageInput, Photo
-from situ_agent.models import VisionModel
-from situ_agent.models.sharing import SharedCalls
-from situ_agent.perception.caller import Caller
-from situ_agent.perception.question import Question
-from situ_agent.perception.scene import UNVERIFIED_SUPPORT, PathRun, current_path
-from situ_agent.results import Candidate, Event, PathStarted, Selected
-from situ_agent.selection import Selector
-from situ_agent.workflow.path import ended_by
-from situ_agent.workflow.presets import Preset, Stage
-from situ_agent.workflow.reducer import latest, reduce
-from situ_agent.workflow.state import Asked, Json, PathState, State
+from situ_agent.background import all_of
+from situ_agent.conversation import turns_of
+from situ_agent.errors import InputError, SituError, Skipped, TimedOut
+from situ_agent.imaging import Box
+from situ_agent.perception.scene import Scene
+from situ_agent.planning import make_plan
+from situ_agent.question import Question
+from situ_agent.results import Candidate, Located, PathStarted, Plan, Result, Selected, Usage
+from situ_agent.workflow.combining import best_of, joined
+from situ_agent.workflow.path_graph import Track, build_path, pending
+from situ_agent.workflow.reducer import has_seen, latest, reduce
+from situ_agent.workflow.run import Images, Run
+from situ_agent.workflow.settings import Settings
+from situ_agent.workflow.stages import Path, as_path
+from situ_agent.workflow.state import Extras, Json, NodeInput, State
+from situ_agent.workflow.step import Origin
+from situ_agent.workflow.subjects import Subject, parts_of, subjects_of
 
-Emit = Callable[[Event], None]
-
-
-def checked_timeout(timeout: object) -> float:
-    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
-        raise InputError("The timeout must be a number of seconds above 0.")
-    return float(timeout)
+_EXTRAS = tuple(Extras.__annotations__)
+_BY_NODE = ("candidates", "answered_for", "usage", "notes", "images_sent")
 
 
-@dataclass
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, default=repr).encode()).hexdigest()[:12]
+
+
+def _extra(state: Mapping[str, Any], name: str) -> Any:
+    """A value in the input's own key has come through `update_state`, and counts."""
+    return state["asked"].get(name) if state.get(name) is None else state[name]
+
+
+def _question(state: NodeInput) -> Question:
+    return Question.checked(
+        state.get("question"), _extra(state, "options") or None, turns_of(_extra(state, "history"))
+    )
+
+
 class Nodes:
-    model: VisionModel
-    preset: Preset
-    selector: Selector
-    access: Access
-    timeout: float
-    budget: int | None
-    # An entry goes with its question. The expiry is for runs that were cancelled between two nodes.
-    _scenes: TTLCache[str, Scene] = field(default_factory=lambda: TTLCache(math.inf, ttl=3600))
-    _opening: SharedCalls[Photo] = field(default_factory=lambda: SharedCalls(keep=0))
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.stages = settings, settings.preset.stages
+        self.path_graphs = {name: build_path(path.steps) for name, path in settings.preset.all_paths.items()}
 
-    async def prepare(self, state: State, emit: Emit) -> Json:
-        question = Question.checked(state.get("question"), state.get("options"), state.get("history"))
-        timeout = self.timeout if state.get("timeout") is None else checked_timeout(state.get("timeout"))
-        if state.get("image") is None:
-            raise InputError("The input has no image.")
-        asked = Asked(
-            id=uuid.uuid4().hex,
-            question=question.text,
-            options=list(question.options),
-            history=[list(turn) for turn in question.history],
-            timeout=timeout,
-        )
-        return {"asked": asked, "stage": 0, "candidates": None, "result": None}
+    def paths_for(self, stage: int, plan: Plan) -> list[Path]:
+        return [
+            path for path in map(as_path, self.stages[stage].paths) if any(map(path.suits, parts_of(plan)))
+        ]
 
-    async def run_path(
-        self, name: str, steps: CompiledStateGraph[PathState], state: State, emit: Emit
+    async def prepare(self, state: NodeInput, origin: Origin) -> Json:
+        """Start a new question. Bad input raises later: an error here would leave the extras for the next."""
+        asked = {name: state.get(name) for name in _EXTRAS if state.get(name) is not None}
+        with suppress(InputError):
+            run = self._run(state | {"asked": asked, "images_sent": {}})
+            if run is state["live"].run:
+                state["live"]["images"] = [photo.key for photo in await run.photos(run.images.default)]
+        return dict.fromkeys([*asked, *_BY_NODE, "plan", "planned_for", "result"]) | {
+            "asked": asked,
+            "stage": 0,
+        }
+
+    async def plan(self, state: NodeInput, origin: Origin) -> Json:
+        run, question = self._run(state), _question(state)
+        plan, notes = await self._plan(state, run)
+        spent = self._spent(run, "plan", notes)
+        return spent | {"plan": plan.model_dump(mode="json"), "planned_for": digest(question)}
+
+    async def run_path(self, name: str, state: NodeInput, origin: Origin) -> Json:
+        if "live" not in state:
+            return {}  # A thread of release 0.1 paused here. The reducer runs the path.
+        run, stage = self._run(state), state["stage"] or 0
+        path = next(path for path in map(as_path, self.stages[stage].paths) if path.name == name)
+        try:
+            async with run.admitted():
+                return await self._follow(path, stage, await self._subjects(state, run), run, origin)
+        except TimedOut:
+            return {}  # Still at the gate. The reducer has what earlier stages found.
+
+    async def reduce(self, state: State, origin: Origin) -> Json:
+        run, stage = self._run(state), state["stage"] or 0
+        plan = await self._current_plan(state, run)
+        subjects = await subjects_of(plan, _question(state), run)
+        update: Json = {key: {} for key in _BY_NODE}
+        for written in await self._mend(state, plan, subjects, run, origin):
+            update = {key: update[key] | written[key] for key in _BY_NODE}
+        known = {key: state[key] | update[key] for key in _BY_NODE}  # type: ignore[literal-required]
+        is_last = stage + 1 == len(self.stages) or run.deadline.has_passed or plan.kind == "chat"
+        try:
+            result, is_enough = self._result(known, plan, subjects, self.stages[stage].enough)
+        except SituError:
+            if is_last:
+                run.paths_run.clear()
+                raise
+            is_enough = False
+        if not is_last and not is_enough:
+            return update | {"stage": stage + 1}
+
+        update["usage"]["reducer"] = run.usage_since_last().model_dump()
+        result.usage = sum((Usage(**each) for each in (known["usage"] | update["usage"]).values()), Usage())
+        result.usage.image_tokens = sum(known["images_sent"].values())
+        result.plan = plan if self.settings.preset.plans or _extra(state, "given_plan") else None
+        result.model, result.preset = self.settings.model.name, self.settings.preset.name
+        for subject in subjects:
+            if (subject.image, subject.photo.page) == (result.image, result.page):
+                result.about(subject.photo, state["question"])
+        (run.emit or get_runtime().stream_writer)(Selected(path=result.path, result=result))
+        leftovers = dict.fromkeys(name for name in _EXTRAS if state.get(name) is not None)
+        return update | leftovers | {"stage": None, "result": result.model_dump(mode="json")}
+
+    def _run(self, state: NodeInput) -> Run:
+        """The caller's, where `ask` or the node started the graph. Otherwise the first node makes one."""
+        run, live = get_runtime().context, state["live"]
+        if not isinstance(run, Run) or run.settings is not self.settings:
+            images = Images.of(state.get("image"), _extra(state, "page"))
+            run = live.run = live.run or Run(self.settings, images, _extra(state, "timeout"))
+        elif state["image"] != run.label:
+            raise SituError(
+                "Two questions in one node were resumed in another order. Give each its own node."
+            )
+        run.sender.images_sent |= state.get("images_sent") or {}
+        return run
+
+    async def _plan(self, state: NodeInput, run: Run) -> tuple[Plan, list[str]]:
+        question = _question(state)
+        in_doubt = Plan(question=question.text, is_doubtful=True)
+        if given := _extra(state, "given_plan"):
+            try:
+                return Plan.model_validate(given), []
+            except ValidationError as error:
+                raise InputError(f"The plan is not valid: {error.errors()[0]['msg']}.") from None
+        if not self.settings.preset.plans:
+            return in_doubt, []
+        async with run.admitted():
+            planning = make_plan(
+                question.text,
+                options=question.options,
+                history=question.history,
+                images=len(run.images.sources),
+                latest=run.images.latest,
+                must_look=bool(_extra(state, "must_look")),
+                model=self.settings.model,
+                send=run.sender.send,
+            )
+            try:
+                return await run.deadline.race(planning, search=True), []
+            except SituError as error:
+                return in_doubt, [f"No plan was made, so the question was searched for as asked. {error}"]
+
+    async def _current_plan(self, state: NodeInput, run: Run) -> Plan:
+        if state.get("plan") and state.get("planned_for") == digest(_question(state)):
+            return Plan.model_validate(state["plan"])
+        return (await self._plan(state, run))[0]
+
+    async def _subjects(self, state: NodeInput, run: Run) -> list[Subject]:
+        return await subjects_of(await self._current_plan(state, run), _question(state), run)
+
+    async def _follow(
+        self, path: Path, stage: int, subjects: list[Subject], run: Run, origin: Origin, name: str = ""
     ) -> Json:
-        number = state["stage"] or 0
-        stage = self.preset.stages[number]
-        try:
-            photo = await self._photo(state)
-            scene = self._scene(state["asked"], photo)
-            scene.effort = stage.effort
-            current_path.set(PathRun(name, scene, emit))
-            async with scene.caller.working_on(photo):
-                emit(PathStarted(path=name))
-                if reason := self._reason_to_skip(name, stage, scene):
-                    candidates = [ended_by(Skipped(reason))]
-                else:
-                    start = scene.image.model_dump(mode="json", exclude_defaults=True)
-                    candidates = (await steps.ainvoke({"views": [start], "candidates": []}))["candidates"]
-        except BaseException:
-            self._scenes.pop(state["asked"]["id"], None)
-            raise
-        return {"candidates": {f"{number}/{name}": candidates}}
+        emit, key = run.emit or get_runtime().stream_writer, f"{stage}/{path.name}"
+        suited = [subject for subject in subjects if path.suits(subject.plan)]
+        with run.deadline.loading():
+            scouts, notes = await self.settings.scouts.loaded() if self.settings.preset.plans else ([], [])
+        await all_of(run.sender.decode(subject.photo) for subject in suited)
 
-    async def reduce(self, state: State, emit: Emit) -> Json:
-        asked, number = state["asked"], state["stage"] or 0
-        scene = self._scenes.get(asked["id"]) or self._scene(asked, await self._photo(state))
-        is_last = number + 1 == len(self.preset.stages) or scene.caller.clock.has_run_out
-        try:
-            result = reduce(
-                self._candidates(state), self.selector, scene.image.size, scene.caller.usage, scene.notes
+        def located(boxes: list[Box]) -> None:
+            emit(Located(path=path.name, boxes=boxes))
+
+        scene = partial(Scene, sender=run.sender, effort=self.stages[stage].effort, scouts=scouts)
+        tracks = [
+            Track(
+                scene(s.question, s.plan, s.photo.view, on_located=located), path.name, s.part, s.image, emit
             )
-        except Exception as error:
-            if isinstance(error, SituError) and not is_last:
-                return {"stage": number + 1}
-            self._scenes.pop(asked["id"], None)
-            raise
-        winner = next((c for c in result.candidates if c.rank == 1), None)
-        has_seen = winner is not None and (winner.support is None or winner.support > UNVERIFIED_SUPPORT)
-        if not is_last and not (has_seen and result.confidence >= self.preset.stages[number].enough):
-            return {"stage": number + 1}
-        self._scenes.pop(asked["id"], None)
-        emit(Selected(path=result.path, result=result))
-        return {"stage": None, "result": result.model_dump(mode="json")}
+            for s in suited
+        ]
+        emit(PathStarted(path=path.name))
+        start: Json = {"views": [], "candidates": []}
+        for number, track in enumerate(tracks):
+            if reason := path.reason_to_skip(track.scene):
+                start["candidates"].append(track.ended_by(Skipped(reason)))
+            else:
+                start["views"].append(pending(track.scene.image, number))
+        end = (
+            await origin.call(self.path_graphs[path.name], start, tracks, name=name)
+            if start["views"]
+            else start
+        )
+        run.paths_run.add(key)
+        spent = self._spent(run, key, [*notes, *(note for track in tracks for note in track.scene.notes)])
+        return spent | {"candidates": {key: end["candidates"]}, "answered_for": {key: _digest_of(subjects)}}
 
-    async def _photo(self, state: State) -> Photo:
-        image: ImageInput = state["image"]
-        if isinstance(image, Photo):
-            return image
-        return await self._opening.get(state["asked"]["id"], lambda: self.access.open(image))
+    async def _mend(
+        self, state: State, plan: Plan, subjects: list[Subject], run: Run, origin: Origin
+    ) -> list[Json]:
+        """Run the paths that failed before a resume or a retry, or whose question has changed since."""
 
-    def _scene(self, asked: Asked, photo: Photo) -> Scene:
-        """The question's scene, rebuilt from the state after a resume."""
-        if asked["id"] not in self._scenes:
-            question = Question.checked(asked["question"], asked["options"] or None, asked["history"])
-            self._scenes[asked["id"]] = Scene(
-                question, photo, Caller(self.model, asked["timeout"], self.budget)
-            )
-        return self._scenes[asked["id"]]
+        def is_sound(key: str) -> bool:
+            if state["answered_for"].get(key) != _digest_of(subjects):
+                return False
+            return key in run.paths_run or all(c["status"] != "failed" for c in state["candidates"][key])
 
-    def _candidates(self, state: State) -> list[Candidate]:
-        def of(path: str, stage: int) -> list[Candidate]:
-            return [Candidate.model_validate(each) for each in state["candidates"].get(f"{stage}/{path}", ())]
-
-        stages = range(len(self.preset.stages))
-        return [each for path in self.preset.paths for each in latest([of(path, stage) for stage in stages])]
+        stage = state["stage"] or 0
+        again = [path for path in self.paths_for(stage, plan) if not is_sound(f"{stage}/{path.name}")]
+        if not again or (run.deadline.has_passed and state["candidates"]):
+            return []
+        async with run.admitted():
+            return await all_of(self._follow(path, stage, subjects, run, origin, path.name) for path in again)
 
     @staticmethod
-    def _reason_to_skip(name: str, stage: Stage, scene: Scene) -> str | None:
-        if name not in stage.optional:
-            return None
-        if not scene.family.boxes:
-            return "This model gives no boxes, so zoom searches instead."
-        return scene.reason_not_to_search()
+    def _spent(run: Run, node: str, notes: list[str]) -> Json:
+        usage = {uuid.uuid4().hex[:8]: run.usage_since_last().model_dump()}
+        return {"usage": usage, "notes": {node: notes}, "images_sent": run.sender.images_sent}
+
+    def _result(self, known: Json, plan: Plan, subjects: list[Subject], enough: float) -> tuple[Result, bool]:
+        """The result so far, and whether it makes further stages needless."""
+        notes = [note for _, noted in sorted(known["notes"].items()) for note in noted]
+        if not subjects:
+            return Result(
+                answer="", uncertainty=0, confidence=1, path="plan", image_size=(0, 0), notes=notes
+            ), True
+
+        def made_by(key: str, subject: Subject) -> list[Candidate]:
+            is_current = known["answered_for"].get(key) == _digest_of(subjects)
+            made = map(Candidate.model_validate, known["candidates"][key] if is_current else ())
+            return [
+                c
+                for c in made
+                if (c.part, c.image, c.page) == (subject.part, subject.image, subject.photo.page)
+            ]
+
+        parts = []
+        for number, part in enumerate(parts_of(plan)):
+            results, errors = [], []
+            for subject in (subject for subject in subjects if subject.part == number):
+                candidates = [
+                    candidate
+                    for path in self.path_graphs
+                    for candidate in latest(
+                        [made_by(f"{n}/{path}", subject) for n in range(len(self.stages))]
+                    )
+                ]
+                try:
+                    results.append(reduce(candidates, subject, notes, self.settings))
+                except SituError as error:
+                    errors.append((subject, error))
+            if not results:
+                raise errors[0][1]
+            best = best_of(results, part)
+            best.notes += [f"Image {subject.image + 1} was left out: {error}" for subject, error in errors]
+            best.plan = part
+            parts.append(best)
+        winners = [next((c for c in part.candidates if c.rank == 1), None) for part in parts]
+        has_seen_all = all(winner and has_seen(winner) for winner in winners)
+        return joined(parts), has_seen_all and all(part.confidence >= enough for part in parts)
+
+
+def _digest_of(subjects: list[Subject]) -> str:
+    return digest([(s.photo.key, s.question, s.plan) for s in subjects])

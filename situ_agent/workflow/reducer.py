@@ -1,14 +1,18 @@
-"""From the candidates of all paths to one result."""
+"""From the candidates of all paths, for one question about one image, to a result."""
 
 from collections.abc import Sequence
 
 from situ_agent.errors import SituError, Unavailable
-from situ_agent.imaging import Box, Size
-from situ_agent.results import Candidate, Result, Usage
-from situ_agent.selection import Selector, answer_key, by_evidence, confidence, evidence_score
+from situ_agent.imaging import Box
+from situ_agent.perception.scene import INCOMPLETE_SEARCH, UNVERIFIED_SUPPORT
+from situ_agent.results import Candidate, Result
+from situ_agent.selection import answer_key, by_evidence, confidence, default_calibration, evidence_scores
+from situ_agent.workflow.settings import Settings
+from situ_agent.workflow.subjects import Subject
 
 _SAW_NOTHING = 0.05
 """Below this support, an answer is a guess about something that the view does not show."""
+_KINDS_ANSWERED_BY_ABSENCE = ("presence", "count", "scene")
 
 
 def latest(by_stage: Sequence[Sequence[Candidate]]) -> Sequence[Candidate]:
@@ -20,34 +24,82 @@ def latest(by_stage: Sequence[Sequence[Candidate]]) -> Sequence[Candidate]:
     return [*answered[-1], *(c for c in ran[-1] if c.status == "failed" and ran[-1] is not answered[-1])]
 
 
-def reduce(
-    candidates: list[Candidate], selector: Selector, size: Size, usage: Usage, notes: list[str]
-) -> Result:
+def has_seen(candidate: Candidate) -> bool:
+    """Whether its view is known to show the thing. Without a search, as under `paper`, that is assumed."""
+    return candidate.support is None or candidate.support > UNVERIFIED_SUPPORT
+
+
+def reduce(candidates: list[Candidate], subject: Subject, notes: list[str], settings: Settings) -> Result:
+    """Raises `SituError` if no path has anything to say."""
+    calibration = settings.calibration or default_calibration(settings.model.family.name)
     answered = [c for c in candidates if c.status == "answered"]
-    unseen = [c for c in candidates if c.status == "not_found" and c.samples and c.view and c.view.is_whole]
-    if unseen and all(c.support is not None and c.support < _SAW_NOTHING for c in answered):
-        winner, sureness = unseen[0], 0.0
-        notes = [*notes, "No view showed what the question asks about."]
-    elif answered:
-        winner = selector(answered)
+    answered = [c for c in answered if c.samples[0].is_checked] or answered
+    notes = [*notes, *subject.notes, *_failures(candidates)]
+    is_complete = not any(note.startswith(INCOMPLETE_SEARCH) for note in notes)
+    is_complete = is_complete and not any(c.status == "failed" for c in candidates)
+    unreadable = [c for c in candidates if c.status == "unusable" and c.doubt]
+    is_absent = _is_absent(candidates, answered + unreadable, subject)
+
+    denials = [c for c in candidates if c.status == "not_found" and c.samples and c.view and c.view.is_whole]
+    if answered and not (is_absent and denials):
+        is_by_evidence = settings.selector is by_evidence
+        winner = by_evidence(answered, calibration) if is_by_evidence else settings.selector(answered)
         if not isinstance(winner, Candidate) or winner.status != "answered":
             raise SituError("The selector must return one of the candidates that it is given.")
-        sureness = confidence(winner, answered)
+        sureness = confidence(winner, answered, calibration)
+        scores = evidence_scores(answered, calibration) if is_by_evidence else None
+    elif unreadable or (is_absent and (is_complete or denials)):
+        winner = next(iter(denials or unreadable or [c for c in candidates if c.status == "not_found"]))
+        sureness, answered, scores = 0.0, [], None
     else:
-        raise _no_answer(candidates)
-    failed = dict.fromkeys(f"{c.path} failed: {c.error}" for c in candidates if c.status == "failed")
-    return Result(
+        raise no_answer(candidates)
+
+    result = Result(
         answer=winner.answer or "",
         choice=winner.choice,
         uncertainty=winner.uncertainty or 0.0,
         confidence=sureness,
         path=winner.path,
         evidence=_evidence(winner, answered),
-        image_size=size,
-        notes=[*notes, *failed],
-        candidates=_ranked(candidates, winner, selector),
-        usage=usage,
+        image=subject.image,
+        page=subject.photo.page,
+        image_size=subject.photo.size,
+        notes=list(dict.fromkeys(notes)),
+        candidates=_ranked(candidates, winner, answered, scores),
     )
+    doubts = [winner, *(c for c in unreadable if (c.support or 0) >= (winner.support or 0))]
+    if is_absent:
+        thing = " or the ".join(subject.plan.targets)
+        missed = f"The {thing} was not seen" if thing else "What the question asks about was not seen"
+        result.status = "not_found" if is_complete else "unsure"
+        result.reason = (
+            f"{missed} in any view." if is_complete else f"{missed}, but the search was incomplete."
+        )
+        result.evidence, result.confidence = [], 0.0
+    elif doubt := next((c.doubt for c in doubts if c.doubt), None):
+        result.status, result.reason = "unsure", doubt
+    elif sureness < settings.min_confidence:
+        result.status = "unsure"
+        result.reason = f"The confidence of {sureness:.2f} is under {settings.min_confidence:g}."
+    return result
+
+
+def _is_absent(candidates: list[Candidate], sightings: list[Candidate], subject: Subject) -> bool:
+    """Whether the thing was looked for, or denied, and no view showed it."""
+    was_denied = any(c.status == "not_found" for c in candidates)
+    if not sightings:
+        return was_denied
+    if subject.plan.kind in _KINDS_ANSWERED_BY_ABSENCE or any(map(has_seen, sightings)):
+        return False
+    searched = [c for c in sightings if c.view and not c.view.is_whole and c.view.support is not None]
+    return was_denied or (bool(searched) and all((c.support or 0) < _SAW_NOTHING for c in searched))
+
+
+def _failures(candidates: list[Candidate]) -> list[str]:
+    failed = [f"{c.path} failed: {c.error}" for c in candidates if c.status == "failed"]
+    # With no view, it ended in an action: the search could not read the model's replies.
+    unread = [c.error for c in candidates if c.status == "unusable" and not c.view and not c.doubt]
+    return [*failed, *(f"{INCOMPLETE_SEARCH} {error}" for error in unread)]
 
 
 def _evidence(winner: Candidate, answered: list[Candidate]) -> list[Box]:
@@ -57,19 +109,23 @@ def _evidence(winner: Candidate, answered: list[Candidate]) -> list[Box]:
     return winner.boxes or (by_evidence(seen).boxes if seen else [])
 
 
-def _ranked(candidates: list[Candidate], winner: Candidate, selector: Selector) -> list[Candidate]:
+def _ranked(
+    candidates: list[Candidate], winner: Candidate, answered: list[Candidate], scores: list[float] | None
+) -> list[Candidate]:
     # A selector may return a copy that reports another sample.
-    chosen = next((c for c in candidates if (c.path, c.view) == (winner.path, winner.view)), None)
-    others = [c for c in candidates if c.status == "answered" and c is not chosen]
-    others.sort(key=lambda c: -evidence_score(c) if selector is by_evidence else c.uncertainty or 0.0)
-    ranks = {id(c): rank for rank, c in enumerate([chosen, *others], 1)}
+    chosen = next((c for c in answered if c is winner), None) or next(
+        (c for c in answered if (c.path, c.view) == (winner.path, winner.view)), None
+    )
+    merits = dict(zip(map(id, answered), scores or [-(c.uncertainty or 0.0) for c in answered], strict=True))
+    order = sorted(answered, key=lambda c: (c is not chosen, -merits[id(c)]))
+    ranks = {id(c): rank for rank, c in enumerate(order, 1)}
     return [(winner if c is chosen else c).model_copy(update={"rank": ranks.get(id(c))}) for c in candidates]
 
 
-def _no_answer(candidates: list[Candidate]) -> SituError:
+def no_answer(candidates: list[Candidate]) -> SituError:
     reasons: dict[str, list[str]] = {}
     for candidate in [c for c in candidates if c.status != "skipped"] or candidates:
         reasons.setdefault(candidate.error or candidate.status, []).append(candidate.path)
     causes = " ".join(f"{', '.join(dict.fromkeys(paths))}: {reason}" for reason, paths in reasons.items())
     kind = Unavailable if any(c.retryable for c in candidates) else SituError
-    return kind(f"No path gave an answer. {causes}")
+    return kind(f"No path gave an answer. {causes or 'The preset has none for this kind of question.'}")

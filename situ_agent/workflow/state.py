@@ -1,59 +1,99 @@
-"""The graph's state. It holds the question's data alone, as plain JSON."""
+"""The graph's state. What is checkpointed is plain JSON."""
 
-from typing import Annotated, Any, NotRequired
+import uuid
+from collections.abc import Sequence
+from typing import Annotated, Any, NotRequired, Self
 
-from langgraph.channels import EphemeralValue
+from langgraph.channels import DeltaChannel, UntrackedValue
 from typing_extensions import TypedDict
+
+from situ_agent.workflow.run import Run
 
 Json = dict[str, Any]
 
 
-class QuestionInput(TypedDict):
+class Live(dict[str, Any]):
+    """Holds the `Run` that the nodes of one invocation share.
+
+    Its one item is what a cache key sees of it: the images' hashes. Until they are known it is a random
+    value, so that no cached node can answer for a file that has changed under its name.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(images=uuid.uuid4().hex)
+        self.run: Run | None = None
+
+
+class LiveChannel(UntrackedValue[Live]):
+    """Never checkpointed, and new for each invocation, so also after a resume."""
+
+    def from_checkpoint(self, checkpoint: Live) -> Self:
+        channel = super().from_checkpoint(checkpoint)
+        channel.update([Live()])
+        return channel
+
+
+def _last(known: Any, writes: Sequence[Any]) -> Any:
+    return writes[-1]
+
+
+def _merged(known: Json, new: Json | None) -> Json:
+    """By key, so that the order of arrival means nothing. None starts a new question."""
+    return {} if new is None else known | new
+
+
+class Extras(TypedDict):
+    """The inputs that hold for one question only. `prepare` moves them to `asked`."""
+
+    options: NotRequired[list[str] | None]
+    history: NotRequired[list[Any] | None]
+    timeout: NotRequired[float | None]
+    page: NotRequired[int | None]
+    given_plan: NotRequired[Json | None]
+    must_look: NotRequired[bool | None]
+
+
+class QuestionInput(Extras):
     image: Any
+    """One image or a list of them."""
     question: str
-    # Ephemeral, so that on a thread one turn's options never reach the next.
-    options: NotRequired[Annotated[list[str] | None, EphemeralValue]]
-    history: NotRequired[Annotated[list[list[str]] | None, EphemeralValue]]
-    timeout: NotRequired[Annotated[float | None, EphemeralValue]]
 
 
 class QuestionOutput(TypedDict):
     result: Json
 
 
-class Asked(TypedDict):
-    """The checked input."""
+class NodeInput(Extras):
+    """All that a node's output depends on."""
 
-    id: str
+    # Stored when it is written, and not again in each step's checkpoint.
+    image: Annotated[list[Any], DeltaChannel(_last, snapshot_frequency=8)]
     question: str
-    options: list[str]
-    history: list[list[str]]
-    timeout: float
-
-
-class Progress(TypedDict):
+    asked: Json
+    live: Annotated[Live, LiveChannel(Live)]
+    plan: Json | None
+    planned_for: str
+    """A hash of the question that the plan was made for. After `update_state`, it no longer matches."""
     stage: int | None
     """The stage to run next; None once there is a result."""
+    images_sent: Annotated[Json, _merged]
+    """The tokens of each distinct picture so far, which count against the budget."""
 
 
-def merge_paths(known: dict[str, list[Json]], new: dict[str, list[Json]] | None) -> dict[str, list[Json]]:
-    """By path, so that order of arrival means nothing. None starts a new question."""
-    return {} if new is None else known | new
-
-
-class State(QuestionInput, QuestionOutput, Progress):
-    asked: Asked
-    candidates: Annotated[dict[str, list[Json]], merge_paths]
-
-
-class PathState(TypedDict):
-    views: list[Json]
-    """Still to be acted on or answered."""
-    candidates: list[Json]
+class State(NodeInput, QuestionOutput):
+    candidates: Annotated[Json, _merged]
+    """By stage and path."""
+    answered_for: Annotated[Json, _merged]
+    """By stage and path: a hash of the images, question and plan that its candidates came from."""
+    usage: Annotated[Json, _merged]
+    """A share for each time that a node ran."""
+    notes: Annotated[Json, _merged]
+    """By node."""
 
 
 def brief(value: Any) -> Any:
-    """For traces: the same data without views and tokens, which would fill them."""
+    """For traces: the same data without views, tokens and bookkeeping, which would fill them."""
     if isinstance(value, dict):
-        return {key: brief(item) for key, item in value.items() if key not in ("samples", "view")}
+        dropped = ("samples", "view", "images_sent", "answered_for", "plan")
+        return {key: brief(item) for key, item in value.items() if key not in dropped and item is not None}
     return [brief(item) for item in value] if isinstance(value, list) else value

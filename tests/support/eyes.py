@@ -1,6 +1,7 @@
 """A stand-in model that looks at pixels. It knows saturated squares ("markers") on a grey ground."""
 
 import io
+import json
 import math
 import re
 from functools import lru_cache
@@ -45,7 +46,7 @@ def look(jpeg):
 
 def kind_of(text, has_image, body):
     if not has_image:
-        return "names"
+        return "plan" if "New message:" in text else "names" if "Copy the physical" in text else "text"
     cues = {"bbox": "locate", "Answer Yes or No": "probe", "5 regions": "quadrant"}
     return next((kind for cue, kind in cues.items() if cue in text), "answer")
 
@@ -59,12 +60,34 @@ def said(text, chance=0.999):
     return [one_of(word, chance, ["~", "^", "%", "@", "&"]) for word in re.findall(r"\s*\w+|\s*\S|\s+", text)]
 
 
+def things_in(text):
+    return list(dict.fromkeys(re.findall(rf"(?:(?:{'|'.join(COLOURS)}) )?marker|giraffe", text)))
+
+
+KINDS = {
+    "chat": r"^(thanks|hello)",
+    "count": r"^how many",
+    "presence": r"^is there|^which .* has",
+    "where": r"^where is",
+    "relation": r"\b(left|right|above|below)\b",
+    "transcribe": r"^copy out",
+    "scene": r"season|^describe",
+}
+
+
+def plan_for(text):
+    """Only the four fields that every plan has. "It" is the marker."""
+    question = re.sub(r"(?<=colour is )it\b", "the marker", text.rpartition("New message:\n")[2])
+    kind = next((kind for kind, cue in KINDS.items() if re.search(cue, question, re.IGNORECASE)), "detail")
+    images = [1] if "first" in question else []
+    return {"kind": kind, "question": question, "targets": things_in(question), "images": images}
+
+
 def reply_to(kind, text, markers, frame, convention):
-    if kind == "names":
-        return said(
-            ", ".join(dict.fromkeys(re.findall(rf"(?:(?:{'|'.join(COLOURS)}) )?marker|giraffe", text)))
-            or "none"
-        )
+    if kind == "plan":
+        return said(json.dumps(plan_for(text), ensure_ascii=False))
+    if kind in ("names", "text"):
+        return said(", ".join(things_in(text)) or "none")
     boxes = {
         name: (x1 * frame[0], y1 * frame[1], x2 * frame[0], y2 * frame[1])
         for name, (x1, y1, x2, y2) in markers.items()

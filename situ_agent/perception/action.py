@@ -1,6 +1,5 @@
 """The `action` decorator: the one way to add an action, for built-ins and users alike."""
 
-import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import TypeAlias
 
 from pydantic import BaseModel
 
+from situ_agent.background import in_own_thread
 from situ_agent.errors import InputError, NotFound, SituError
 from situ_agent.imaging import View
 from situ_agent.perception.scene import Scene
@@ -15,7 +15,7 @@ from situ_agent.results import Sample
 from situ_agent.selection import distribution_sample
 
 DIRECT = "direct"
-_RESERVED = (DIRECT, "prepare", "entropy_reducer", "answer")
+"""The name of the path that has no action."""
 
 
 class Verdict(BaseModel):
@@ -23,6 +23,8 @@ class Verdict(BaseModel):
 
     view: View
     samples: list[Sample]
+    doubt: str | None = None
+    """If this answer wins, the result is `unsure`, with this as its reason."""
 
     @staticmethod
     def from_chances(view: View, chances: dict[str, float], scene: Scene) -> "Verdict":
@@ -33,25 +35,27 @@ class Verdict(BaseModel):
         return Verdict(view=view, samples=[sample])
 
 
-Outcome: TypeAlias = View | Verdict | Sequence[View]
+Outcome: TypeAlias = View | Verdict | Sequence[View | Verdict]
 ActionFunction: TypeAlias = Callable[[View, Scene], Awaitable[Outcome] | Outcome]
 
 
 @dataclass(frozen=True)
 class Action:
+    """A step of a path, as `action` makes it. Two that share a name are still two actions."""
+
     name: str
     description: str
     function: ActionFunction
 
     @property
     def is_built_in(self) -> bool:
-        return self.function.__module__.startswith(f"{__package__}.")
+        return self.function.__module__.startswith("situ_agent.")
 
     async def __call__(self, view: View, scene: Scene) -> list[View | Verdict]:
         if inspect.iscoroutinefunction(self.function):
             outcome = await self.function(view, scene)
         else:
-            outcome = await asyncio.to_thread(self.function, view, scene)
+            outcome = await in_own_thread(lambda: self.function(view, scene))
         outcomes = list(outcome) if isinstance(outcome, Sequence) else [outcome]
         if not all(isinstance(each, View | Verdict) for each in outcomes):
             raise SituError(f"The action {self.name} must return a View, a list of them or a Verdict.")
@@ -60,23 +64,36 @@ class Action:
         return outcomes
 
 
-_actions: dict[str, Action] = {}
+_by_name: dict[str, Action] = {}
 
 
 def action(function: ActionFunction) -> Action:
-    """Make `function(view, scene)` usable in a path, under its own name. It may be async or not."""
+    """Make a function a step that a path can hold.
+
+    Args:
+        function: Takes a `View` and the `Scene`, and returns a view, a list of views or a `Verdict`.
+            An async one must not block. A plain one runs in a thread of its own.
+
+    Returns:
+        The action. Put it in `paths`, or its name: a name is looked up once, when the `Situ` is built,
+        and means the latest action that has it.
+
+    Raises:
+        InputError: The function has no name, or is called `direct`.
+
+    Example:
+        @action
+        async def top_half(view: View, scene: Scene) -> View:
+            return view.crop(view.bounds.grid(1, 2)[0])
+    """
     name = function.__name__
-    if not name.isidentifier() or name in _RESERVED or (name in _actions and _actions[name].is_built_in):
+    if not name.isidentifier() or name == DIRECT:
         raise InputError(f"An action cannot be called {name!r}. Give the function another name.")
-    _actions[name] = Action(name, inspect.getdoc(function) or name, function)
-    return _actions[name]
-
-
-def action_names() -> list[str]:
-    return list(_actions)
+    _by_name[name] = Action(name, inspect.getdoc(function) or name, function)
+    return _by_name[name]
 
 
 def action_named(name: str) -> Action:
-    if name not in _actions:
-        raise InputError(f"Unknown action {name!r}. Choose from: {', '.join([DIRECT, *_actions])}.")
-    return _actions[name]
+    if name not in _by_name:
+        raise InputError(f"Unknown action {name!r}. Choose from: {', '.join([DIRECT, *_by_name])}.")
+    return _by_name[name]
