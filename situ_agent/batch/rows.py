@@ -55,7 +55,7 @@ def _json_lines(file: Path) -> Iterator[object]:
     with file.open(encoding="utf-8-sig") as lines:
         for number, line in enumerate(lines, 1):
             try:
-                if line.strip():
+                if line.strip() and not line.lstrip().startswith(("#", "//", "```")):
                     yield json.loads(line)
             except json.JSONDecodeError as error:
                 yield InputError(f"Line {number} is not valid JSON: {error.msg}.")

@@ -6,12 +6,14 @@ from typing import Any
 
 from rich.console import Console
 
+from situ_agent.cli.loading import loading_libraries
 from situ_agent.cli.output import say
 from situ_agent.models import VisionModel
 from situ_agent.selection import selector_named
 from situ_agent.situ import Situ
 
 
+@loading_libraries()
 def build_situ(options: Namespace, **more: Any) -> Situ:
     """`more` goes to `Situ`, in place of what the options say."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
