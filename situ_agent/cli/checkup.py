@@ -99,7 +99,7 @@ async def _limits(scene: Scene) -> Outcome:
         (limits.pixels, f"shrinks images to about {(limits.pixels or 0) / 1e6:.1f} MP", "no max_pixels"),
         (not limits.takes_several_images, "one image a prompt", """--limit-mm-per-prompt '{"image":2}'"""),
         (reply.requests > 1, "one sample a request", ""),
-        (not limits.takes_prefix, "no assistant prefix", ""),
+        ("continue_final_message" in limits.refused, "no assistant prefix", ""),
     ]
     found = [(what, flag) for is_met, what, flag in met if is_met]
     if not found:

@@ -24,7 +24,47 @@ _VIEW_PIXELS: Mapping[Detail, int] = {
 
 
 @dataclass(frozen=True)
+class Grid:
+    """For a model that stretches each image over the grid of square tiles that is nearest to its shape."""
+
+    side: int
+    most_tiles: int
+
+    def shape(self, size: Size, most_tiles: int | None = None) -> tuple[int, int]:
+        """Columns and rows, as vLLM chooses them for InternVL."""
+        most = most_tiles or self.most_tiles
+        shapes = [(columns, rows) for columns in range(1, most + 1) for rows in range(1, most // columns + 1)]
+
+        def misfit(shape: tuple[int, int]) -> tuple[float, int]:
+            # Of equal shapes, the largest wins that the image would more than half fill; else the smallest.
+            tiles = math.prod(shape)
+            is_filled = math.prod(size) > tiles * self.side**2 / 2
+            return abs(size[0] / size[1] - shape[0] / shape[1]), -tiles if is_filled else tiles
+
+        return min(shapes, key=misfit)
+
+    def within(self, size: Size, limit: int) -> Size:
+        """The size, stretched to a smaller grid if its own has more than `limit` pixels.
+
+        The cost follows the shape more than the size: even a tiny 4:3 image takes twelve tiles.
+        """
+        most_tiles = max(limit // self.side**2, 1)
+        if math.prod(self.shape(size)) <= most_tiles:
+            return size
+        side = min(self.side, math.isqrt(limit))
+        columns, rows = self.shape(size, most_tiles)
+        return columns * side, rows * side
+
+
+@dataclass(frozen=True)
 class Family:
+    """What a family of models can do, and the image sizes that it takes.
+
+    Example:
+        >>> mine = Family("my-model", boxes="thousandths", patch=32)
+        >>> model = VisionModel.connect("http://localhost:8000/v1", family=mine)
+    """
+
     name: str
     pattern: str = ""
     """Matched against the model's lower-cased name."""
@@ -34,6 +74,8 @@ class Family:
     """Pixels along the side of one image token."""
     tile: int | None = None
     """Set where the model cuts images into square tiles of this side."""
+    grid: Grid | None = None
+    """Set where the model stretches images over a grid of tiles."""
     max_pixels: int = 4096 * _QWEN_TOKEN
     least_pixels: int = 448 * 448
     """A smaller crop is scaled up to this."""
@@ -48,12 +90,13 @@ class Family:
     """Whether its chat template takes `enable_thinking`."""
     is_small: bool = False
     """Whether it is too small to follow a JSON schema or long instructions."""
-    locate_template: str = "locate_object"
-    """The file in prompts/ that asks for a named thing's box, in the form that the model was trained on."""
+    locate_templates: tuple[str, str] = ("locate_object", "locate")
+    """The files in prompts/ that ask for boxes as it was trained to: of a named thing, and for a question."""
 
     def locate_prompt(self, name: str | None, question: str) -> str:
         """The prompt that asks for boxes around `name`, or with None around what `question` is about."""
-        return prompt(self.locate_template, name=name) if name else prompt("locate", question=question)
+        for_name, for_question = self.locate_templates
+        return prompt(for_name if name else for_question, name=name or question, question=question)
 
     def pixel_limit(self, detail: Detail) -> int:
         return min(self.view_pixels.get(detail, self.max_pixels), self.max_pixels)
@@ -70,7 +113,8 @@ class Family:
         if not view.is_whole:
             wanted = max(wanted, self.least_pixels)
         scale = math.sqrt(wanted / view.area)
-        return self.snap((width * scale, height * scale), limit)
+        size = self.snap((width * scale, height * scale), limit)
+        return self.grid.within(size, limit) if self.grid else size
 
     def snap(self, size: tuple[float, float], limit: int) -> Size:
         """Whole patches within `limit` pixels, by the rule of Qwen's own preprocessing."""
@@ -87,7 +131,11 @@ class Family:
         return columns * self.patch, rows * self.patch
 
     def image_tokens(self, size: Size) -> int:
-        """Exact for Qwen and SmolVLM, an estimate for the others."""
+        """Exact for Qwen, InternVL, Gemma 3 and SmolVLM; an estimate for the others."""
+        if self.grid:
+            tiles = math.prod(self.grid.shape(size))
+            thumbnails = 1 if tiles > 1 else 0
+            return (tiles + thumbnails) * (self.grid.side // self.patch) ** 2
         if not self.tile:
             return math.prod(math.ceil(side / self.patch) for side in size)
         if max(size) <= self.tile:
@@ -110,6 +158,8 @@ class Family:
 _ONE_TILE: Mapping[Detail, int] = dict.fromkeys(
     ("large", "overview", "medium", "close", "probe", "refine"), 512**2
 )
+_WHOLE_TILES: Mapping[Detail, int] = {**_VIEW_PIXELS, "medium": 6 * 448**2, "close": 4 * 448**2}
+"""Rounded up for InternVL: just short of four tiles, a square view would drop to one."""
 _QWEN_MAX = 16384 * _QWEN_TOKEN
 
 # fmt: off
@@ -118,10 +168,15 @@ FAMILIES = {family.name: family for family in (
     Family("qwen2-vl", r"qwen2[._-]?vl", "thousandths", max_pixels=_QWEN_MAX, overview_helps=True),
     Family("qwen3-vl", r"qwen[3-9]([._]\d+)?[._-]?vl|qwen3[._][5-9]|qwen[4-9](?!\d*b)", "thousandths",
            patch=32, max_pixels=16384 * 32 * 32, overview_helps=True, thinks=True),
-    Family("internvl", r"internvl", "thousandths", max_pixels=12 * 448 * 448, locate_template="locate_ref"),
+    Family("internvl", r"internvl", "thousandths", grid=Grid(448, most_tiles=13), max_pixels=12 * 448 * 448,
+           view_pixels=_WHOLE_TILES, locate_templates=("locate_ref", "locate_ref")),
     Family("glm-v", r"glm[._-]?(4[._]\d+|[5-9]([._]\d+)?)v", "thousandths",
            max_pixels=6144 * _QWEN_TOKEN, thinks=True),
-    Family("gemma", r"(?<!pali)gemma|gemini", "thousandths_y_first", max_pixels=1536 * 1536),
+    Family("gemma", r"gemma[._-]?[4-9](?!\d*b)|gemini", "thousandths_y_first", max_pixels=1536 * 1536,
+           thinks=True),
+    # Gemma 3 and its offshoots, such as MedGemma, were not trained to detect: their boxes are invented.
+    Family("gemma-3", r"(?<!pali)gemma", patch=56, grid=Grid(896, most_tiles=1), max_pixels=896 * 896,
+           view_pixels={}),
     Family("smolvlm", r"smolvlm", patch=64, tile=512, max_pixels=2048 * 2048, view_pixels=_ONE_TILE,
            answer_prefix="Answer:", answers_in_words=True, is_small=True),
     Family("unknown"),

@@ -98,6 +98,12 @@ class FakeVllm(Loopback):
     convention: str = "pixels"
     patch: int = 28
     max_pixels: int = 16384 * 28 * 28
+    min_pixels: int = 0
+    owned_by: str = "vllm"
+    alias: str = "served"
+    reports_usage: bool = True
+    added_tokens: int = 0
+    """Counted in every prompt, as for a gateway's own system message."""
     max_model_len: int = 32768
     states_context: bool = True
     max_images: int = 8
@@ -112,13 +118,18 @@ class FakeVllm(Loopback):
     delay: float | Callable = 0.0
     script: Callable = lambda seen: None
     """May return text or tokens in place of the model's own reply, or raise a Refusal."""
+    rewrite: Callable = lambda reply: reply
+    """Turns the finished reply into the JSON or bytes that are sent."""
     port: int = 0
     keeps_requests: bool = True
     requests: list = field(default_factory=list)
+    paths: list = field(default_factory=list)
+    prefix_path: str = ""
+    """What comes before /v1."""
 
     @property
     def url(self):
-        return f"{self.origin}/v1"
+        return f"{self.origin}{self.prefix_path}/v1"
 
     def of_kind(self, kind):
         return [seen for seen in self.requests if seen.kind == kind]
@@ -143,16 +154,19 @@ class FakeVllm(Loopback):
         return max(depth.values())
 
     def respond(self, handler, raw):
+        if self.keeps_requests:
+            self.paths.append(handler.path)
+        path = handler.path.partition("?")[0].removeprefix(self.prefix_path)
         try:
             if self.api_key and handler.headers.get("Authorization") != f"Bearer {self.api_key}":
                 raise Refusal(401, f"Bad key: {handler.headers.get('Authorization')}")
-            if handler.path == "/v1/models":
+            if path == "/v1/models":
                 context = {"max_model_len": self.max_model_len} if self.states_context else {}
-                model = {"id": "served", "object": "model", "owned_by": "vllm", "root": self.root, **context}
+                model = {"id": self.alias, "owned_by": self.owned_by, "root": self.root, **context}
                 handler.send(200, {"object": "list", "data": [model]})
-            elif handler.path == "/v1/chat/completions":
-                handler.send(200, self._chat(handler, json.loads(raw)))
-            elif handler.path == "/health":
+            elif path == "/v1/chat/completions":
+                handler.send(200, self.rewrite(self._chat(handler, json.loads(raw))))
+            elif path == "/health":
                 handler.send(200, {})
             else:
                 raise Refusal(404, "Not Found")
@@ -171,7 +185,7 @@ class FakeVllm(Loopback):
         ]
         looks = [eyes.look(jpeg) for jpeg in jpegs]
         sizes = [size for size, _ in looks]
-        frames = [eyes.qwen_size(*size, self.max_pixels, self.patch) for size in sizes]
+        frames = [self._frame(size) for size in sizes]
         markers = looks[-1][1] if looks else {}
         kind = eyes.kind_of(text, bool(jpegs), body)
         headers = {name.lower(): value for name, value in handler.headers.items()}
@@ -187,6 +201,12 @@ class FakeVllm(Loopback):
         finally:
             seen.ended = time.monotonic()
 
+    def _frame(self, size):
+        if math.prod(size) >= self.min_pixels:
+            return eyes.qwen_size(*size, self.max_pixels, self.patch)
+        growth = math.sqrt(self.min_pixels / math.prod(size))
+        return tuple(math.ceil(side * growth / self.patch) * self.patch for side in size)
+
     def _check(self, seen, prompt_tokens):
         body = seen.body
         refusals = [
@@ -194,14 +214,14 @@ class FakeVllm(Loopback):
                 (name in body, 400, f"Unrecognized request argument supplied: {name}")
                 for name in self.refuses
             ),
-            (body["model"] != "served", 404, f"The model `{body['model']}` does not exist."),
+            (body["model"] != self.alias, 404, f"The model `{body['model']}` does not exist."),
             (
                 len(seen.jpegs) > self.max_images,
                 400,
                 f"At most {self.max_images} image(s) may be provided in one prompt.",
             ),
             (
-                body.get("n", 1) > 1 and not body["temperature"],
+                body.get("n", 1) > 1 and body.get("temperature") == 0,
                 400,
                 "n must be 1 when using greedy sampling.",
             ),
@@ -222,7 +242,8 @@ class FakeVllm(Loopback):
                 f"Requested sample logprobs of 6, which is greater than max allowed: {self.max_logprobs}",
             ),
             (
-                prompt_tokens + body["max_tokens"] > self.max_model_len,
+                prompt_tokens + (body.get("max_tokens") or body["max_completion_tokens"])
+                > self.max_model_len,
                 400,
                 f"This model's maximum context length is {self.max_model_len} tokens.",
             ),
@@ -232,9 +253,9 @@ class FakeVllm(Loopback):
                 raise Refusal(status, message)
 
     def _complete(self, seen):
-        body = seen.body
+        body = {"max_tokens": seen.body.get("max_completion_tokens"), **seen.body}
         image_tokens = sum(math.prod(frame) // self.patch**2 for frame in seen.frames)
-        prompt_tokens = image_tokens + 20 + len(seen.text) // 4
+        prompt_tokens = image_tokens + self.added_tokens + 20 + len(seen.text) // 4
         self._check(seen, prompt_tokens)
         scripted = self.script(seen)
         if scripted is None:
@@ -255,9 +276,9 @@ class FakeVllm(Loopback):
         if self.itemises_tokens:
             usage["prompt_tokens_details"] = {"multimodal_tokens": {"image": image_tokens}}
         return {
-            "model": "served",
+            "model": self.alias,
             "choices": [self._choice(index, tokens, body) for index in range(count)],
-            "usage": usage,
+            "usage": usage if self.reports_usage else None,
         }
 
     def _choice(self, index, tokens, body):

@@ -1,18 +1,19 @@
-"""The one layer of retries, and what each failure of a server is called."""
+"""A server's failures, and the one layer of retries."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
-import openai
 import tenacity
 
 from situ_agent.errors import ModelError, Unavailable
+from situ_agent.models.served.masking import masked
 
 T = TypeVar("T")
 
 ATTEMPTS = 6
 BACKOFF = tenacity.wait_exponential(multiplier=0.2) + tenacity.wait_random(0, 0.1)
 _LONGEST_RETRY_AFTER = 30
+_CHARACTERS_READ, _CHARACTERS_SHOWN = 50_000, 400
 _FIXES = {
     401: "Set SITU_API_KEY to the server's API key.",
     403: "Check that the API key in SITU_API_KEY may use this model.",
@@ -20,19 +21,39 @@ _FIXES = {
 }
 
 
-class Rejected(ModelError):
-    """A 4xx reply, which would only be repeated."""
+class Fault(Exception):
+    """One failed request. Its message is fit to show. It never leaves this package: see `as_error`."""
 
-    def __init__(self, message: str, status_code: int) -> None:
+    def __init__(
+        self, message: str, *, status: int = 0, said: str = "", may_pass: bool = False, retry_after: str = ""
+    ) -> None:
         super().__init__(message)
-        self.status_code = status_code
+        self.status = status
+        """The HTTP status, or 0 where there was none."""
+        self.said = said
+        """The server's own words in lower case, to learn its limits from. They may hold a secret."""
+        self.may_pass = may_pass or status in (408, 429) or (status >= 500 and status != 501)
+        self.retry_after = min(int(retry_after), _LONGEST_RETRY_AFTER) if retry_after.isdecimal() else 0
+
+    @classmethod
+    def quoting(
+        cls, who: str, status: int, said: str, secrets: Iterable[str], retry_after: str = ""
+    ) -> "Fault":
+        """A fault that gives the server's reason on one line, without the secrets."""
+        reason = " ".join(masked(said[:_CHARACTERS_READ], secrets).split())[:_CHARACTERS_SHOWN]
+        outcome = f"answered {status}" if status else "failed"
+        message = f"{who} {outcome}: {reason} {_FIXES.get(status, '')}".strip()
+        return cls(message, status=status, said=said[:_CHARACTERS_SHOWN].lower(), retry_after=retry_after)
+
+    def as_error(self) -> ModelError:
+        """The error for users. Raise it outside the `except` block, so that it chains to no request."""
+        return (Unavailable if self.may_pass else ModelError)(str(self))
 
 
-async def with_retries(
-    call: Callable[[], Awaitable[T]], client: openai.AsyncOpenAI, attempts: int = ATTEMPTS
-) -> T:
+async def with_retries(call: Callable[[], Awaitable[T]], attempts: int = ATTEMPTS) -> T:
+    """Make the call again while it raises a `Fault` that may pass."""
     retrying = tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(_may_pass),
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, Fault) and error.may_pass),
         stop=tenacity.stop_after_attempt(attempts),
         wait=_wait,
         reraise=True,
@@ -42,39 +63,11 @@ async def with_retries(
             with attempt:
                 result = await call()
         return result
-    except (openai.APIError, ValueError, TypeError, KeyError, AttributeError) as error:
-        failure = _explained(error, client)
-    # Raised out here, so that no traceback chains to the request and its key.
-    raise failure
-
-
-def _may_pass(error: BaseException) -> bool:
-    if isinstance(error, openai.APIStatusError):
-        return error.status_code in (408, 429) or error.status_code >= 500
-    return isinstance(error, openai.APIConnectionError)
+    except Fault as fault:
+        error = fault.as_error()
+    raise error
 
 
 def _wait(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    asked = error.response.headers.get("retry-after", "") if isinstance(error, openai.APIStatusError) else ""
-    return max(BACKOFF(state), min(int(asked), _LONGEST_RETRY_AFTER) if asked.isdecimal() else 0)
-
-
-def _explained(error: Exception, client: openai.AsyncOpenAI) -> ModelError:
-    server = f"{client.base_url.scheme}://{client.base_url.netloc.decode()}{client.base_url.path.rstrip('/')}"
-    if isinstance(error, openai.APIConnectionError):
-        return Unavailable(
-            f"Cannot reach the server at {server}. Check that it is running and the address is right."
-        )
-    if not isinstance(error, openai.APIStatusError):
-        return ModelError(
-            f"The reply from {server} is not in OpenAI's format. Check that the address ends in /v1."
-        )
-    said = str(error.body.get("message", error.body) if isinstance(error.body, dict) else error.body or "")
-    said = " ".join((said.replace(client.api_key, "[key]") if len(client.api_key) > 3 else said).split())[
-        :400
-    ]
-    message = (
-        f"The server at {server} answered {error.status_code}: {said} {_FIXES.get(error.status_code, '')}"
-    )
-    return Unavailable(message.strip()) if _may_pass(error) else Rejected(message.strip(), error.status_code)
+    fault = state.outcome.exception() if state.outcome else None
+    return max(BACKOFF(state), fault.retry_after if isinstance(fault, Fault) else 0)

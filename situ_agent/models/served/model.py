@@ -1,49 +1,56 @@
-"""A model on vLLM or another OpenAI-compatible server, called through langchain-openai."""
+"""A model on vLLM or another server, called through a LangChain chat model."""
 
 import asyncio
 import contextvars
-import json
+import math
+import sys
+from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property as per_process
 from typing import Any
 
-import openai
+from cachetools import LRUCache
 from langchain_core.messages import convert_to_messages
-from langchain_core.outputs import Generation, LLMResult
-from langchain_openai import ChatOpenAI
+from langchain_core.outputs import LLMResult
+from langchain_core.runnables import Runnable
 from langsmith import tracing_context
-from pydantic import SecretStr
 
-from situ_agent.errors import InputError, ModelError
+from situ_agent.errors import ModelError, Unavailable
+from situ_agent.imaging import Size
 from situ_agent.models.base import VisionModel
 from situ_agent.models.families import Family
-from situ_agent.models.served.faults import Rejected, with_retries
-from situ_agent.models.served.limits import ServerLimits, frame_seen
-from situ_agent.replies.messages import TOP_LOGPROBS, Completion, Position, Reply, Request, image_block
+from situ_agent.models.served import frames
+from situ_agent.models.served.bodies import Json
+from situ_agent.models.served.chat_models import connection_through
+from situ_agent.models.served.connection import Connection
+from situ_agent.models.served.faults import Fault, with_retries
+from situ_agent.models.served.generations import image_tokens_in, reply_in
+from situ_agent.models.served.limits import ServerLimits
+from situ_agent.models.served.openai_clients import AddressConnection
+from situ_agent.models.sharing import SharedCalls
+from situ_agent.replies.messages import Reply, Request, image_block
 
-NO_LOGPROBS = (
-    f"The server returned no logprobs. Start vLLM with --max-logprobs {TOP_LOGPROBS} or more, "
-    "and check that no proxy removes them."
-)
-_NO_KEY = "EMPTY"
-_SHRINK_MARGIN = 0.93
-"""A server's pixel cap is known only to within a row of patches, so stay safely under it."""
+LISTING_SECONDS = 10.0
 
 
 class ServedModel(VisionModel):
-    def __init__(self, chat: ChatOpenAI, name: str | None, family: str | Family | None, max_in_flight: int):
+    """Adapts each request to what its server has proved to take. `limits` holds what it has learnt."""
+
+    def __init__(
+        self, connection: Connection, name: str | None, family: str | Family | None, max_in_flight: int
+    ) -> None:
         # Twice the slots, so that the requests of some questions wait while others are being drawn.
         super().__init__(name, family, max_in_flight, max_questions=2 * max_in_flight)
-        # A client of our own: theirs may belong to another event loop, and would retry under our retries.
-        self._client = chat.root_async_client.with_options(
-            max_retries=0,
-            timeout=chat.request_timeout or openai.Timeout(None, connect=10),
-            http_client=chat.http_async_client or openai.DefaultAsyncHttpxClient(),
-        )
-        ours = {"root_async_client": self._client, "async_client": self._client.chat.completions}
-        fixed = {"disable_streaming": True, "streaming": False, "use_responses_api": False, "cache": False}
-        unset = dict.fromkeys(("max_tokens", "n", "logprobs", "top_logprobs", "stop"))
-        self._chat = chat.model_copy(update=ours | fixed | unset)
         self.limits = ServerLimits()
+        self._connection = connection
+        self._given_name, self._given_family = name, self.family
+        self._identity: tuple[Any, ...] | None = None
+        """What the model list last said of the model."""
+        self._is_alias = True
+        """Whether a restart could put another model behind the name, and the model list would show it."""
+        self._may_have_restarted = False
+        self._text_tokens: LRUCache[Request, int] = LRUCache(256)
 
     @classmethod
     def at(
@@ -54,137 +61,191 @@ class ServedModel(VisionModel):
         family: str | Family | None,
         max_in_flight: int,
     ) -> "ServedModel":
-        address = base_url.strip().rstrip("/").removesuffix("/chat/completions")
-        address = address if "://" in address else f"http://{address}"
-        if not address.startswith(("http://", "https://")):
-            raise InputError("The server's address must look like http://localhost:8000/v1.")
-        address = address if address.count("/") > 2 else f"{address}/v1"
-        try:
-            # An explicit key, so that OPENAI_API_KEY is never sent to another server.
-            chat = ChatOpenAI(base_url=address, api_key=SecretStr((api_key or _NO_KEY).strip()))
-        except Exception:
-            raise InputError("The server's address must look like http://localhost:8000/v1.") from None
-        return cls(chat, name, family, max_in_flight)
+        """See `VisionModel.connect`."""
+        return cls(AddressConnection(base_url, api_key), name, family, max_in_flight)
 
     @classmethod
-    def wrapping(cls, chat: ChatOpenAI, family: str | Family | None, max_in_flight: int) -> "ServedModel":
-        if not isinstance(chat, ChatOpenAI):
-            raise InputError(f"from_chat_model takes a ChatOpenAI, not {type(chat).__name__}.")
-        return cls(
-            chat, chat.model_name if "model_name" in chat.model_fields_set else None, family, max_in_flight
-        )
+    def wrapping(
+        cls, chat: Runnable[Any, Any], family: str | Family | None, max_in_flight: int
+    ) -> "ServedModel":
+        """See `VisionModel.from_chat_model`."""
+        connection = connection_through(chat)
+        return cls(connection, connection.name, family, max_in_flight)
+
+    @per_process
+    def _listings(self) -> SharedCalls[None]:
+        return SharedCalls(keep=0)
+
+    async def ready(self) -> None:
+        """Find the model, and before each later question check that the server still has the same one."""
+        if self._identity is None:
+            await self._listings.get("first", self._start)
+        else:
+            await self._check_for_another_model()
 
     async def _start(self) -> None:
-        try:
-            listing = await with_retries(self._list_models, self._client, attempts=4)
-        except Rejected as rejection:
-            # A gateway may have no model list; with a name we can do without.
-            if not self.name or rejection.status_code == 401:
-                raise
-            listing = []
-        if not self.name:
-            names = [entry["id"] for entry in listing if not entry.get("parent")]
-            if len({entry.get("root") or entry["id"] for entry in listing if entry["id"] in names}) != 1:
-                raise ModelError(
-                    f"Name the model with --model or SITU_MODEL. The server has: {names or 'none'}."
-                )
-            self.name = names[0]
-        entry = next((entry for entry in listing if entry["id"] == self.name), {})
-        self.root = entry.get("root") or ""
-        self._recognise(self.root, entry.get("parent") or "", self.name)
-        self.limits.context = entry.get("max_model_len")
-        self.limits.is_vllm = entry.get("owned_by") == "vllm"
-        self.family = self.limits.fitted(self.family)
+        self._adopt(await with_retries(self._first_listing, attempts=4))
 
-    async def _list_models(self) -> list[dict[str, Any]]:
-        return [model.to_dict() for model in (await self._client.models.list(timeout=10)).data]
+    async def _first_listing(self) -> list[Json]:
+        try:
+            return await self._listing()
+        except Fault as fault:
+            # A gateway may have no model list; with a name we can do without.
+            if not self._given_name or fault.may_pass or fault.status == 401:
+                raise
+            return []
+
+    async def _listing(self) -> list[Json]:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LISTING_SECONDS):
+                return await self._connection.models()
+        raise Unavailable(
+            f"The server did not list its models within {LISTING_SECONDS:g} s. Is it overloaded?"
+        )
+
+    async def _check_for_another_model(self) -> None:
+        async def check() -> None:
+            # If the server is down, the requests themselves say so, and the check is made again after them.
+            with suppress(Fault, Unavailable):
+                self._adopt(await self._listing())
+
+        if self._is_alias:
+            self._may_have_restarted = True
+            await self._listings.get("again", check)
+
+    def _adopt(self, listing: list[Json]) -> None:
+        """Take the model from the server's list. If it is another one, forget all about the last."""
+        name = self._given_name or _only_model(listing)
+        entry = next((entry for entry in listing if entry["id"] == name), {})
+        if len(listing) == 1 and listing[0].get("owned_by") == "llamacpp":
+            entry = listing[0]  # llama-server answers to any name.
+        meta = entry.get("meta") if isinstance(entry.get("meta"), dict) else None
+        context = entry.get("max_model_len") or (meta or {}).get("n_ctx")
+        names = [entry.get(key) or "" for key in ("root", "parent", "id")]
+        identity = (name, *names, context, meta)
+        self._may_have_restarted = False
+        if identity == self._identity:
+            return
+        self._is_alias = bool(self._identity or not self._given_name or entry.get("root") or meta)
+        self._identity, self.name, self.root = identity, name, names[0]
+        self.limits = ServerLimits(entry.get("owned_by") or "", context if isinstance(context, int) else None)
+        if not self._connection.speaks_openai:
+            self.limits.refused |= {"n", "continue_final_message"}
+        self.family = self._given_family
+        self._recognise(*names, name)
+        self.family = self.limits.fitted(self.family)
+        self.searches = SharedCalls(keep=4096)
+        self._text_tokens.clear()
 
     async def complete(self, request: Request) -> Reply:
         replies: list[Reply] = []
         while (have := sum(len(reply.completions) for reply in replies)) < request.samples:
-            replies.append(await self._adapting(replace(request, samples=request.samples - have), seed=have))
-        return Reply(
-            tuple(completion for reply in replies for completion in reply.completions),
-            prompt_tokens=sum(reply.prompt_tokens for reply in replies),
-            completion_tokens=sum(reply.completion_tokens for reply in replies),
-            requests=len(replies),
-            frame=replies[0].frame,
-        )
+            replies.append(await self._reply_to(replace(request, samples=request.samples - have), seed=have))
+        return _merged(replies)
 
-    async def _adapting(self, request: Request, seed: int) -> Reply:
-        """Send the request, and again in a form that the server takes if it names a limit."""
+    async def _reply_to(self, request: Request, seed: int) -> Reply:
+        sent, result = await with_retries(lambda: self._send_adapting(request, seed))
+        if self._may_have_restarted:
+            await self._check_for_another_model()
+        return await self._with_frame(reply_in(result, sent), sent, image_tokens_in(result))
+
+    def _form_of(self, request: Request, seed: int) -> tuple[Request, Json]:
+        sent = self.limits.applied_to(request, self.family)
+        return sent, {"model": self.name, **self.limits.parameters(sent, seed, self.family)}
+
+    async def _send_adapting(self, request: Request, seed: int) -> tuple[Request, LLMResult]:
+        """Send the request, and again in another form for as long as a refusal shows what to change."""
         while True:
-            sent = self.limits.applied_to(request, self.family)
+            sent, parameters = self._form_of(request, seed)
             try:
-                return await with_retries(lambda sent=sent: self._send(sent, seed), self._client)  # type: ignore[misc]
-            except Rejected as rejection:
-                self.limits.learn(rejection, sent, self.family)
+                return sent, await self._generate(sent, parameters)
+            except Fault as caught:
+                fault = caught
+            self._may_have_restarted |= fault.may_pass and self._is_alias
+            if fault.status == 404:
+                await self._check_for_another_model()
+            try:
+                self.limits.learn(fault, sent, parameters, self.family)
+            finally:
                 self.family = self.limits.fitted(self.family)
-                if self.limits.applied_to(request, self.family) == sent:
-                    raise
+            if self._form_of(request, seed) != (sent, parameters):
+                continue
+            if fault.status not in (400, 422) or not (request.schema or request.choices):
+                raise fault
+            # Servers refuse constraints in too many wordings to know them all.
+            plain = await self._send_adapting(replace(request, schema=None, choices=()), seed)
+            self.limits.refused |= parameters.keys() - self._form_of(plain[0], seed)[1].keys()
+            return plain
 
-    async def _send(self, request: Request, seed: int) -> Reply:
-        # In an empty context, a parent graph's callbacks and tracer never see the full-size pictures.
-        result = await asyncio.create_task(self._generate(request, seed), context=contextvars.Context())
-        completions = tuple(map(_completion, result.generations[0][: request.samples]))
-        if not completions:
-            raise ModelError("The server's reply held no choices.")
-        spoke = [completion for completion in completions if completion.text]
-        if request.logprobs and spoke and not any(p.top for c in spoke for p in c.positions):
-            raise ModelError(NO_LOGPROBS)
-        usage = (result.llm_output or {}).get("token_usage") or {}
-        frame = frame_seen(request, usage, self.family)
-        if frame and frame != request.pictures[-1].size:
-            self.limits.pixels = int(frame[0] * frame[1] * _SHRINK_MARGIN)
-            self.family = self.limits.fitted(self.family)
-        return Reply(
-            completions, usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0, 1, frame
-        )
-
-    async def _generate(self, request: Request, seed: int) -> LLMResult:
+    def _generate(self, request: Request, parameters: Json) -> Awaitable[LLMResult]:
         messages = request.chat(image_block)
-        # In the body, since ChatOpenAI would rename it to a field that older servers refuse.
-        body: dict[str, Any] = {"max_tokens": request.max_tokens}
-        if self.limits.is_vllm:
-            body |= {"repetition_penalty": 1.0, "top_k": 0}
-        if self.family.thinks:
-            body["chat_template_kwargs"] = {"enable_thinking": False}
         if request.prefix:
             messages.append({"role": "assistant", "content": request.prefix})
-            body |= {"continue_final_message": True, "add_generation_prompt": False}
-        if request.schema:
-            schema = {"name": request.schema.name, "schema": json.loads(request.schema.text)}
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        if request.choices:
-            body["structured_outputs"] = {"choice": list(request.choices)}
-        options: dict[str, Any] = {"temperature": request.temperature, "top_p": 1.0, "seed": seed}
-        if request.samples > 1:
-            options["n"] = request.samples
-        if request.logprobs:
-            options |= {"logprobs": True, "top_logprobs": request.top_logprobs}
-        with tracing_context(enabled=False):
-            return await self._chat.agenerate(
-                [convert_to_messages(messages)],
-                model=self.name,
-                extra_body=body | dict(self._chat.extra_body or {}),
-                extra_headers={"X-Session-ID": request.session} if request.session else None,
-                **options,
-            )
+
+        async def untraced() -> LLMResult:
+            with tracing_context(enabled=False):
+                return await self._connection.generate(
+                    convert_to_messages(messages), parameters, request.session
+                )
+
+        # In an empty context, a parent graph's callbacks and tracer never see the full-size pictures.
+        return asyncio.create_task(untraced(), context=contextvars.Context())
+
+    async def _with_frame(self, reply: Reply, sent: Request, image_tokens: int) -> Reply:
+        """The reply with the size at which its picture was seen. That stays None where it is in doubt."""
+        if not sent.pictures:
+            return reply
+        size = sent.pictures[-1].size
+        if self.family.boxes != "pixels":
+            return replace(reply, frame=size)
+        if len(sent.pictures) > 1 or not reply.prompt_tokens:
+            return reply
+        # The picture was sized for another family if the server has just restarted.
+        expected = self.family.snap(size, sys.maxsize)
+        estimate = image_tokens or reply.prompt_tokens - frames.text_tokens(sent) - self.limits.added_tokens
+        if frames.looks_unchanged(expected, estimate, self.family):
+            return replace(reply, frame=expected)
+        if sent.logprobs:
+            return reply  # An answer holds no boxes, so its frame is not worth another request.
+        await self._check_for_another_model()
+        if self.family.boxes != "pixels":
+            return replace(reply, frame=size)
+        if not image_tokens:
+            # The same prompt without its picture shows exactly how many of the tokens are text.
+            image_tokens = reply.prompt_tokens
+            text = replace(sent, pictures=(), max_tokens=1, samples=1, session="")
+            if text not in self._text_tokens:
+                counting = await self._reply_to(text, seed=0)
+                self._text_tokens[text] = counting.prompt_tokens
+                self.limits.added_tokens = counting.prompt_tokens - frames.text_tokens(text)
+                reply = _merged([reply, replace(counting, completions=())])
+            image_tokens -= self._text_tokens[text]
+        frame = frames.frame_of(size, image_tokens, self.family)
+        self._note_resizing(expected, frame)
+        return replace(reply, frame=frame)
+
+    def _note_resizing(self, size: Size, frame: Size | None) -> None:
+        if frame and math.prod(frame) < math.prod(size):
+            self.limits.stay_under(math.prod(frame))
+            self.family = self.limits.fitted(self.family)
+        elif frame and frame != size:
+            self.limits.enlarges = True
 
 
-def _completion(generation: Generation) -> Completion:
-    info = generation.generation_info or {}
-    positions = tuple(
-        Position(
-            entry["token"],
-            _logprob(entry),
-            tuple((rival["token"], _logprob(rival)) for rival in entry.get("top_logprobs") or ()),
-        )
-        for entry in (info.get("logprobs") or {}).get("content") or ()
+def _only_model(listing: list[Json]) -> str:
+    """One model may have several names, and adapters beside it."""
+    bases = [entry for entry in listing if not entry.get("parent")]
+    if len({entry.get("root") or entry["id"] for entry in bases}) != 1:
+        names = [entry["id"] for entry in bases[:20]]
+        raise ModelError(f"Name the model with --model or SITU_MODEL. The server has: {names or 'none'}.")
+    return str(bases[0]["id"])
+
+
+def _merged(replies: list[Reply]) -> Reply:
+    return Reply(
+        tuple(completion for reply in replies for completion in reply.completions),
+        prompt_tokens=sum(reply.prompt_tokens for reply in replies),
+        completion_tokens=sum(reply.completion_tokens for reply in replies),
+        requests=sum(reply.requests for reply in replies),
+        frame=replies[0].frame,
     )
-    return Completion(generation.text, positions, info.get("finish_reason") in ("length", "content_filter"))
-
-
-def _logprob(entry: dict[str, Any]) -> float:
-    """JSON has no NaN, so servers write null."""
-    return float("nan" if entry.get("logprob") is None else entry["logprob"])
