@@ -42,6 +42,7 @@ class Photo:
 
     Attributes:
         key: A hash of the content. Each page has its own.
+        file_key: The start of `key`, which the pages of one file share.
         size: Width and height in pixels, upright. A PDF page is measured at 300 dpi.
         frames: The number of frames in an animated or stereo image. Only the first is used.
         page: The page's number, from 1. None for an image.
@@ -51,7 +52,7 @@ class Photo:
     """
 
     # No __dict__: tracers serialise an object's attributes, and these lead to the whole image.
-    __slots__ = ("_turn_to", "decode", "frames", "key", "page", "pages", "pdf", "size")
+    __slots__ = ("_turn_to", "decode", "file_key", "frames", "key", "page", "pages", "pdf", "size")
 
     def __init__(
         self,
@@ -65,7 +66,7 @@ class Photo:
         pdf: "Pdf | None" = None,
         turn_to: Callable[[int], "Photo"] | None = None,
     ) -> None:
-        self.key = key if page is None else f"{key}-{page}"
+        self.file_key, self.key = key, key if page is None else f"{key}-{page}"
         self.size, self.decode, self.frames = size, decode, frames
         self.page, self.pages, self.pdf, self._turn_to = page, pages, pdf, turn_to
 
