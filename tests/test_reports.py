@@ -20,7 +20,9 @@ def text(page):
 def result_of(*photos, **fields):
     """As if read back from a message: the first photo answered, and no candidate has samples."""
     candidates = [
-        Candidate(path="zoom", status="answered", answer=f"reply {n}", uncertainty=0.1, rank=n, view=photo.view)
+        Candidate(
+            path="zoom", status="answered", answer=f"reply {n}", uncertainty=0.1, rank=n, view=photo.view
+        )
         for n, photo in enumerate(photos, 1)
     ]
     known = {"answer": "blue", "uncertainty": 0.1, "confidence": 0.9, "path": "zoom"}
