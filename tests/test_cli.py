@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 import signal
@@ -6,9 +7,11 @@ from functools import partial
 from html.parser import HTMLParser
 
 import pytest
+from PIL import Image
 
 from situ_agent import Result, cli
-from tests.support.pictures import QUESTION, marked
+from situ_agent.selection import Calibration
+from tests.support.pictures import MEDIUM, QUESTION, encoded, marked, scene
 from tests.support.processes import SITU, run_python, wait_until
 
 MARKUP = "<script>alert(1)</script> [bold]{{ 7*7 }}"
@@ -28,6 +31,58 @@ def test_ask_prints_the_answer_and_the_paths(photo, capsys):
     assert "located" in err
 
 
+def test_ask_takes_several_images_and_says_why_it_is_unsure(photo, tmp_path, capsys):
+    (tmp_path / "empty.jpg").write_bytes(encoded(scene(MEDIUM)))
+    (tmp_path / "wary.json").write_text(Calibration(confidence={"bias": -9}).model_dump_json())
+    command = [
+        "ask",
+        str(tmp_path / "empty.jpg"),
+        photo,
+        QUESTION,
+        "--no-scouts",
+        "--calibration",
+        str(tmp_path / "wary.json"),
+    ]
+    assert cli.run([*command, "--min-confidence", "0.7"]) == 0
+    answer, status, source, *_ = capsys.readouterr().out.splitlines()
+    assert (answer, source) == ("blue", f"From {photo}.")
+    assert status.startswith("Status: unsure") and "under 0.7" in status
+    assert cli.run(["ask", photo, photo]) == 1
+    assert "Give the question last" in capsys.readouterr().err
+
+
+def test_a_page_is_chosen_in_ask_eval_and_batch(photo, tmp_path, capsys):
+    first, second = (
+        Image.open(io.BytesIO(marked(colour, size=(200, 200), box=(50, 50, 150, 150))))
+        for colour in ("red", "green")
+    )
+    first.save(pdf := tmp_path / "two.pdf", save_all=True, append_images=[second], resolution=300)
+    assert cli.run(["ask", str(pdf), QUESTION, "--page", "2", "--preset", "plain"]) == 0
+    out = capsys.readouterr().out
+    assert out.startswith("green\n") and "two.pdf, page 2" in out
+    batch = [
+        "batch",
+        str(tmp_path),
+        QUESTION,
+        "--page",
+        "2",
+        "--preset",
+        "plain",
+        "--out",
+        str(tmp_path / "a.jsonl"),
+    ]
+    assert cli.run(batch) == 0
+    lines = list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()))
+    assert [(line["page"], line["error"]) for line in lines] == [(None, None), (2, None)]
+    (tmp_path / "cases.csv").write_text(f"image,page,question,answer\ntwo.pdf,2,{QUESTION},red\n")
+    assert (
+        cli.run(["eval", str(tmp_path / "cases.csv"), "--preset", "plain", "--out", str(tmp_path / "run")])
+        == 0
+    )
+    view = Image.open(tmp_path / "run" / "views" / "1-0.jpg")
+    assert view.getpixel((view.width // 2, view.height // 2)) == pytest.approx((0, 255, 0), abs=20)
+
+
 def test_json_is_the_result_alone(photo, capsys):
     assert cli.run(["ask", photo, QUESTION, "--json", "--paths", "direct, contrast+zoom"]) == 0
     result = Result.model_validate_json(capsys.readouterr().out)
@@ -39,6 +94,8 @@ def test_json_is_the_result_alone(photo, capsys):
     [
         (["--model", "nope"], "does not exist"),
         (["--preset", "x"], "Unknown preset"),
+        (["--calibration", "none.json"], "Cannot read the calibration"),
+        (["--min-confidence", "50"], "from 0 to 1"),
         (["--report", "no/a.html"], "folder"),
     ],
 )

@@ -113,7 +113,8 @@ CLEAN = 'id,image,question,options,answer\n1,a.jpg,"Größe, bitte?","[""4,5"", 
             "a.jsonl",
             '\ufeff{"ID": 1, "image": "a.jpg", "question": "Größe, bitte?", "options": ["4,5", "B"], '
             '"answer": "B"}\r\n'
-            '\r\n// An open one.\n{"id": 2, "image": "a.jpg", "question": "Why?", "options": null, "answer": "so"}',
+            "\r\n// An open one.\n"
+            '{"id": 2, "image": "a.jpg", "question": "Why?", "options": null, "answer": "so"}',
         ),
     ],
 )

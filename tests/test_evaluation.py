@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from situ_agent import Box, SituError, cli
+from situ_agent import Box, SituError, action, cli
 from situ_agent.batch import asking
 from situ_agent.evaluation import evaluate, read_run, summarise
 from situ_agent.evaluation.statistics import auroc, figure
-from tests.support.pictures import OPTIONS, QUESTION, marked
+from situ_agent.imaging import Photo
+from tests.support.pictures import MEDIUM, OPTIONS, QUESTION, encoded, marked, scene
 from tests.support.processes import SITU, wait_until
 from tests.support.server import Refusal
 from tests.test_cli import MARKUP, Page
@@ -256,3 +257,53 @@ def test_a_model_list_that_never_comes_ends_at_the_timeout(make, dataset, tmp_pa
     monkeypatch.setattr(situ.model, "ready", lambda: asyncio.sleep(600))
     with pytest.raises(SituError, match=r"within 0\.05 s"):
         evaluate(situ, dataset, tmp_path / "run")
+
+
+def test_changed_code_in_an_action_is_noticed(make, server, dataset, tmp_path):
+    def run(side):
+        @action
+        async def corner(view, scene):
+            return view.crop((0, 0, side, side))
+
+        return evaluate(make(preset="plain", paths=[corner]), dataset, tmp_path / "run", limit=1)
+
+    assert run(400) == run(400) and len(server.requests) == 1
+    with pytest.raises(SituError, match="custom_code changed in action corner"):
+        run(50)
+
+
+def test_what_is_not_shown_and_a_second_image_are_scored(make, dataset, tmp_path):
+    (tmp_path / "empty.jpg").write_bytes(encoded(scene(MEDIUM)))
+    rows = [
+        {"image": "2.jpg", "question": "What colour is the giraffe?", "answer": None},
+        {"image": ["empty.jpg", "2.jpg"], "question": QUESTION, "answer": "green"},
+        {"image": ["empty.jpg", "2.jpg"], "question": QUESTION, "answer": "red"},
+    ]
+    dataset.write_text("\n".join(map(json.dumps, rows)))
+    summary = evaluate(make(), dataset, tmp_path / "run")
+    assert [record.correct for record in read_run(tmp_path / "run")[1]] == [True, True, False]
+    assert (summary.not_found_recall, summary.by_selector["evidence"]) == (1, pytest.approx(2 / 3))
+    assert summary.by_path["direct"] == 0 and Page((tmp_path / "run" / "report.html").read_text()).sources
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_run_prints_its_tables(version, capsys):
+    assert cli.run(["report", str(STORED / f"format-{version}")]) == 0
+    assert "By status" in capsys.readouterr().out
+    lines = (STORED / f"format-{version}" / "results.jsonl").read_text().splitlines()
+    for line, record in zip(map(json.loads, lines), read_run(STORED / f"format-{version}")[1], strict=True):
+        assert (record.expected, record.result.answer) == (line["expected"], line["result"]["answer"])
+        assert len(record.result.candidates) == len(line["result"]["candidates"])
+
+
+def test_a_run_of_format_1_is_shown_but_not_added_to(make, server, dataset, tmp_path):
+    folder = shutil.copytree(STORED / "format-1", tmp_path / "run")
+    lines = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
+    lines[0]["result"]["confidence"] = 0.2
+    for line in lines:  # The test's JPEGs differ with Pillow's version.
+        line["image"] = Photo.open(tmp_path / f"{line['id']}.jpg").key
+    (folder / "results.jsonl").write_text(stored := "".join(json.dumps(line) + "\n" for line in lines))
+    assert evaluate(make(), dataset, folder, limit=3).coverage == pytest.approx(2 / 3)
+    with pytest.raises(SituError, match="earlier release"):
+        evaluate(make(), dataset, folder)
+    assert not server.requests and (folder / "results.jsonl").read_text() == stored

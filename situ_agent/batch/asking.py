@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar, Unpack
 
 from situ_agent.errors import InputError, ModelError, SituError, Unavailable
 from situ_agent.imaging import ImageInput
 from situ_agent.models import Request
 from situ_agent.results import Result
-from situ_agent.situ import Situ
+from situ_agent.situ import AskOptions, Situ
 
 T = TypeVar("T")
 
@@ -31,7 +31,6 @@ class Asker:
         self._situ = situ
         # The embedded model answers one at a time, and a question that waits would use up its timeout.
         self._concurrency = 1 if situ.model.is_embedded else concurrency
-        self._timeout = situ.timeout or situ.model.default_timeout
         self._weights = ""
         self.outage: Unavailable | None = None
         """Set if `connect` found no server. A finished run needs none, so only `ask` raises it."""
@@ -40,13 +39,13 @@ class Asker:
         """Learn a served model's name and family."""
         try:
             if not self._situ.model.is_embedded:
-                async with asyncio.timeout(self._timeout):
+                async with asyncio.timeout(self._situ.timeout):
                     await self._situ.model.ready()
                 self._weights = self._situ.model.root
         except Unavailable as error:
             self.outage = error
         except TimeoutError:
-            self.outage = Unavailable(f"The server did not list its models within {self._timeout:g} s.")
+            self.outage = Unavailable(f"The server did not list its models within {self._situ.timeout:g} s.")
 
     async def for_each(self, items: Iterator[T], work: Callable[[T], Awaitable[None]]) -> None:
         """Work on a few items at a time. `items` may block, and is read no further ahead than needed."""
@@ -68,16 +67,19 @@ class Asker:
             raise failures.exceptions[0] from None
 
     async def ask(
-        self, images: Sequence[ImageInput], question: str, options: Sequence[str] | None, **more: Any
+        self,
+        images: Sequence[ImageInput],
+        question: str,
+        options: Sequence[str] | None,
+        **more: Unpack[AskOptions],
     ) -> Result | SituError:
         """The result, or this question's own failure. Raises if the model cannot answer anything."""
         if self.outage:
             raise self.outage
         outcome: Result | SituError
-        given: Any = images[0] if len(images) == 1 else list(images)
         for _ in range(_ATTEMPTS):
             try:
-                outcome = await self._situ.aask(given, question, options, **more)
+                outcome = await self._situ.aask(images, question, options, **more)
             except InputError as error:
                 return error
             except SituError as error:

@@ -22,6 +22,8 @@ def code_fingerprint(function: object) -> str:
 
 def is_users(value: object) -> bool:
     """False for code of this package, the standard library or an installed library."""
+    if isinstance(value, partial):
+        return True
     module = value if isinstance(value, ModuleType) else inspect.getmodule(value)
     package = getattr(module, "__name__", "").partition(".")[0]
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(

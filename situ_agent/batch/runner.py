@@ -13,7 +13,7 @@ from situ_agent.batch.settings import settings_of
 from situ_agent.batch.sources import images_in
 from situ_agent.errors import InputError, SituError
 from situ_agent.imaging import Photo
-from situ_agent.perception.question import Question
+from situ_agent.question import Question
 from situ_agent.situ import Situ
 
 
@@ -63,7 +63,9 @@ def ask_each(
             photo = await asyncio.to_thread(Photo.open, image)
         except InputError as error:
             return Line(str(image), error=str(error))
-        outcome = await asker.ask([photo], question, options)
+        outcome = await asker.ask(
+            [photo], question, options, page=page if photo.pdf or photo.frames > 1 else None
+        )
         return (
             Line(str(image), error=str(outcome))
             if isinstance(outcome, SituError)

@@ -36,6 +36,13 @@ def parser() -> argparse.ArgumentParser:
     add("--samples", type=_positive, metavar="N", help="samples a view")
     add("--budget", type=_positive, metavar="TOKENS", help="the most distinct image tokens for a question")
     add("--timeout", type=float, metavar="SECONDS", help="a question's deadline (120 served, 600 embedded)")
+    add(
+        "--scouts",
+        action=argparse.BooleanOptionalAction,
+        help="index the image with small models first (on for the embedded model, off for a served one)",
+    )
+    add("--min-confidence", type=float, metavar="P", help="an answer under this confidence is unsure (0.5)")
+    add("--calibration", metavar="FILE.json", help="weights from `situ calibrate`")
 
     asks = argparse.ArgumentParser(add_help=False)
     asks.add_argument("--option", action="append", metavar="TEXT", help="a possible answer; give two or more")
@@ -50,8 +57,10 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = main_parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    ask = commands.add_parser("ask", parents=[shared, asks, prints], help="answer a question about an image")
-    ask.add_argument("image", metavar="IMAGE")
+    ask = commands.add_parser(
+        "ask", parents=[shared, asks, prints], help="answer a question about images or PDFs"
+    )
+    ask.add_argument("images", nargs="+", metavar="IMAGE", help="one or more images or PDFs")
     ask.add_argument("question", metavar="QUESTION")
     ask.add_argument("--report", metavar="FILE.html", help="write a page that shows each path's view")
 

@@ -1,5 +1,6 @@
 """`situ ask`: answer one question."""
 
+import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -15,11 +16,13 @@ _LONGEST_CELL = 60
 
 
 def run(options: Namespace) -> int:
-    errors, situ, photo = Console(stderr=True), build_situ(options), Photo.open(options.image)
+    if os.path.isfile(options.question):  # noqa: PTH113, since Path.is_file raises on a long question.
+        raise InputError(f"{options.question} is a file. Give the question last, after the images.")
+    errors, situ, photos = Console(stderr=True), build_situ(options), list(map(Photo.open, options.images))
     report = _checked_report(Path(options.report)) if options.report else None
     say_if_embedded(situ, errors)
     with errors.status("Looking"):
-        for event in situ.stream(photo, options.question, options.option):
+        for event in situ.stream(photos, options.question, options.option, page=options.page):
             if isinstance(event, Selected):
                 result = event.result
             elif isinstance(event, Located):
@@ -31,7 +34,7 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(result)
     else:
-        _print_result(result, Console())
+        _print_result(result, options.images, Console())
     for note in result.notes:
         say(errors, note, "yellow")
     return 0
@@ -50,10 +53,12 @@ def _short(text: str | None) -> str:
     return line if len(line) <= _LONGEST_CELL else f"{line[: _LONGEST_CELL - 1]}…"
 
 
-def _print_result(result: Result, console: Console) -> None:
+def _print_result(result: Result, images: list[str], console: Console) -> None:
     say(console, f"{result.choice}. {result.answer}" if result.choice else result.answer, "bold")
     status = f"Status: {result.status}, confidence {result.confidence:.2f}. {result.reason or ''}"
     say(console, status.strip(), "green" if result.status == "answered" else "yellow")
+    if result.status != "not_found" and result.candidates and (len(images) > 1 or result.page):
+        say(console, f"From {images[result.image]}{f', page {result.page}' if result.page else ''}.", "")
     rows = [
         [
             f"{'*' if c.rank == 1 else ' '} {c.path}",

@@ -24,6 +24,9 @@ def build_situ(options: Namespace, **more: Any) -> Situ:
         "samples": options.samples,
         "timeout": options.timeout,
         "budget": options.budget,
+        "min_confidence": options.min_confidence,
+        "calibration": options.calibration,
+        "scouts": options.scouts,
     }
     model = more.pop("model", None) or VisionModel.from_environment(
         options.base_url, options.model, options.family

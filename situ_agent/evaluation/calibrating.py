@@ -53,6 +53,13 @@ class Fit(BaseModel):
     """True where the selector's weights were left alone: the run used another, or the fit chose worse."""
 
 
+class _Outcome(NamedTuple):
+    is_right: bool
+    confidence: float | None = None
+    is_doubted: bool = False
+    """True where the status is `unsure` at any confidence."""
+
+
 class _Question(NamedTuple):
     record: Record
     candidates: list[Candidate]
@@ -67,12 +74,13 @@ class _Question(NamedTuple):
     def is_right(self, candidate: Candidate) -> bool:
         return is_accepted(candidate.answer, self.record)
 
-    def outcome(self, calibration: Calibration) -> tuple[float | None, bool]:
-        """The confidence, and whether the answer is right."""
+    def outcome(self, calibration: Calibration) -> _Outcome:
         if not self.candidates:
-            return None, self.record.correct
+            return _Outcome(self.record.correct)
         winner = self.winner(calibration)
-        return confidence(winner, self.candidates, calibration), self.is_right(winner)
+        return _Outcome(
+            self.is_right(winner), confidence(winner, self.candidates, calibration), bool(winner.doubt)
+        )
 
 
 def calibrate(runs: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> Fit:
@@ -128,7 +136,9 @@ def _model_of(settings: Settings) -> str:
 
 
 def _question(record: Record, settings: Settings) -> _Question:
-    was_selected = record.result and record.result.status != "not_found" and not record.result.parts
+    result = record.result
+    # A search that saw nothing gives a confidence of exactly 0, whatever the weights.
+    was_selected = result and result.confidence > 0 and result.status != "not_found" and not result.parts
     return _Question(
         record, answered_candidates(record) if was_selected else [], settings["selector"] == "evidence"
     )
@@ -177,13 +187,14 @@ def _cross_validated(questions: Sequence[_Question], prior: Calibration, *, fits
     return _quality([each.outcome(fits[fold_of.get(each.record.image, 0)]) for each in questions])
 
 
-def _quality(outcomes: Sequence[tuple[float | None, bool]]) -> Quality:
-    rated = [(sureness, is_right) for sureness, is_right in outcomes if sureness is not None]
+def _quality(outcomes: Sequence[_Outcome]) -> Quality:
+    rated = [(each.confidence, each.is_right) for each in outcomes if each.confidence is not None]
     answered = {
-        least: [is_right for sureness, is_right in rated if sureness >= least] for least in _THRESHOLDS
+        least: [each.is_right for each in outcomes if (each.confidence or 0) >= least and not each.is_doubted]
+        for least in _THRESHOLDS
     }
     return Quality(
-        accuracy=fmean(is_right for _, is_right in outcomes),
+        accuracy=fmean(each.is_right for each in outcomes),
         auroc=auroc(
             *([sureness for sureness, is_right in rated if is_right == side] for side in (True, False))
         ),

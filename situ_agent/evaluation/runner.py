@@ -132,7 +132,7 @@ class _Run:
         record.image = _key(photos)
         # Some published rows repeat a wrong option.
         options = list(dict.fromkeys(case.options))
-        outcome = await self._asker.ask(photos, case.question, options, history=case.history)
+        outcome = await self._asker.ask(photos, case.question, options, history=case.history, page=case.page)
         if isinstance(outcome, SituError):
             record.error, record.is_bad_row = str(outcome), isinstance(outcome, InputError)
             return {}
@@ -160,10 +160,11 @@ def _has_other_images(case: Case, known: Record) -> bool:
 
 
 def _views(photos: Sequence[Photo], result: Result) -> dict[int, bytes]:
-    thumbnails = {}
-    for photo in photos:
-        renderer = Renderer(photo)
-        for index, candidate in enumerate(result.candidates):
-            if candidate.view and candidate.view.image == photo.key:
-                thumbnails[index] = renderer.thumbnail(candidate.view, _VIEW_SIDE)
+    thumbnails, renderers = {}, {}
+    for index, candidate in enumerate(result.candidates):
+        if view := candidate.view:
+            photo = photos[candidate.image]
+            # Renderers share decoded pixels for as long as one of them is kept.
+            renderers[view.image] = Renderer(photo.at_page(view.page) if view.page else photo)
+            thumbnails[index] = renderers[view.image].thumbnail(view, _VIEW_SIDE)
     return thumbnails

@@ -79,7 +79,11 @@ class Summary(BaseModel):
 def answered_candidates(record: Record, paths: Iterable[str] | None = None) -> list[Candidate]:
     """The candidates among which the selector chose, or those of them that came from `paths`."""
     candidates = record.result.candidates if record.result else []
-    ranked = [c for c in candidates if c.status == "answered" and c.rank and not c.part]
+    # Each image, page and part of a question has its own selection. Rank 1 marks the one reported.
+    reported = {(c.image, c.page, c.part) for c in candidates if c.rank == 1}
+    ranked = [
+        c for c in candidates if c.status == "answered" and c.rank and (c.image, c.page, c.part) in reported
+    ]
     return [c for c in ranked if paths is None or c.path in paths]
 
 
