@@ -1,6 +1,5 @@
 """A result as a reply for a person: a sentence that is checked against the result, or the bare answer."""
 
-import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from situ_agent.planning import Send
 from situ_agent.prompting import prompt
 from situ_agent.replies.answers import find_choice, spoken_part
 from situ_agent.replies.loops import loops
-from situ_agent.replies.words import holds, words_of
+from situ_agent.replies.words import holds, quoted, words_of
 from situ_agent.results import Result
 
 _SMALL_TALK = "Happy to help. Ask me anything about an image."
@@ -128,7 +127,7 @@ async def _by_capable_model(
     values = [word for part in parts if part.status != "not_found" for word in words_of(part.answer)]
     if not {word for word in values if word[-1].isdigit()} <= set(words_of(draft)):
         raise Unusable("The sentence changed a number.")
-    question = prompt("phrase_check", said=_quoted(said), findings=findings, draft=_quoted(draft))
+    question = prompt("phrase_check", said=quoted(said), findings=findings, draft=quoted(draft))
     check = Request(question, choices=("true", "false"), max_tokens=4, logprobs=False)
     if words_of(await _text(send, "check_phrase", check)) != ["true"]:
         raise Unusable("The sentence does not convey the result.")
@@ -167,9 +166,7 @@ async def _text(send: Send, name: str, request: Request) -> str:
 
 def _finding(result: Result, said: str) -> str:
     status = "unread" if result.status == "unsure" and not result.answer else result.status
-    return prompt(
-        f"phrase_{status}", question=_quoted(_question(result, said)), answer=_quoted(result.answer)
-    )
+    return prompt(f"phrase_{status}", question=quoted(_question(result, said)), answer=quoted(result.answer))
 
 
 def _question(result: Result, said: str) -> str:
@@ -178,7 +175,3 @@ def _question(result: Result, said: str) -> str:
 
 def _is_chat(result: Result) -> bool:
     return bool(result.plan and result.plan.kind == "chat")
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

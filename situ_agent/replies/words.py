@@ -1,5 +1,6 @@
 """Comparing texts word by word, whatever their case, spacing and punctuation."""
 
+import json
 import re
 import unicodedata
 
@@ -18,3 +19,8 @@ def holds(text: str, value: str) -> bool:
     """Whether `value` stands in `text` as whole words and numbers: "538" is not in "538.83"."""
     wanted = " ".join(words_of(value))
     return f" {wanted} " in f" {' '.join(words_of(text))} " if wanted else value.strip() in text
+
+
+def quoted(text: str) -> str:
+    """The text on one line and in quotes, so that in a prompt it cannot pass for the prompt's own words."""
+    return json.dumps(text, ensure_ascii=False)
