@@ -1,52 +1,79 @@
-"""What each part of `default` earns, on the embedded model: `python -m benchmarks.ablation CASES OUT`."""
+"""What each part of `default` earns, from stored runs and with no model call.
 
-import sys
-from dataclasses import replace
-from pathlib import Path
+situ eval cases.jsonl --out runs/default
+situ eval cases.jsonl --no-scouts --out runs/no-scouts
+python -m benchmarks.ablation runs/default --against "without scouts" runs/no-scouts
+"""
+
+import argparse
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from benchmarks.harness import print_table
-from situ_agent import Effort, Preset, Situ, VisionModel
-from situ_agent.evaluation import Record, evaluate, read_run
+from situ_agent.evaluation import Record, read_run
 from situ_agent.evaluation.statistics import figure
-from situ_agent.evaluation.summary import scores_with
-from situ_agent.models import FAMILIES
-from situ_agent.selection import SELECTORS
-from situ_agent.workflow import Stage
+from situ_agent.evaluation.store import calibration_of
+from situ_agent.evaluation.summary import answered_candidates, scores_with
+from situ_agent.selection import SELECTORS, Calibration, by_evidence
 
 
-def main(dataset: str, out: str) -> None:
-    model = VisionModel.embedded()
-    by_letters = VisionModel.embedded(family=replace(FAMILIES["smolvlm"], answers_in_words=False))
-    scan_only = Preset("scan", (Stage(("direct", "zoom", "relation"), Effort(beam=())),), "evidence")
+def records_of(runs: Sequence[str]) -> list[Record]:
+    return [record for run in runs for record in read_run(run)[1]]
 
-    def run(name: str, situ: Situ) -> list[Record]:
-        evaluate(situ, dataset, Path(out) / name)
-        return read_run(Path(out) / name)[1]
 
-    whole = run("default", Situ(model))
-    evidence, entropy = SELECTORS["evidence"], SELECTORS["mean_entropy"]
-    variants = {
-        "`default`": (whole, evidence, None),
-        "without `relation`": (whole, evidence, ["direct", "zoom"]),
-        "without `direct`": (whole, evidence, ["zoom", "relation"]),
-        "by entropy alone": (whole, entropy, None),
-        "by letters alone": (run("letters", Situ(by_letters)), evidence, None),
-        "without the beam: the scan alone": (run("scan", Situ(model, preset=scan_only)), evidence, None),
-        "`direct` alone": (whole, evidence, ["direct"]),
-    }
+def variants_of(records: list[Record], paths: list[str], calibration: Calibration) -> dict[str, list[float]]:
+    """Which questions are right when the stored candidates are chosen from again, with one part left out."""
+    evidence = partial(by_evidence, calibration=calibration)
+    variants = {"`default`": scores_with(records, evidence)}
+    answering = [path for path in paths if any(answered_candidates(record, [path]) for record in records)]
+    for path in answering:
+        variants[f"without `{path}`"] = scores_with(
+            records, evidence, [each for each in answering if each != path]
+        )
+    for signal, _ in calibration.selector:
+        without = calibration.model_copy(
+            update={"selector": calibration.selector.model_copy(update={signal: 0})}
+        )
+        variants[f"selector without {signal}"] = scores_with(
+            records, partial(by_evidence, calibration=without)
+        )
+    variants["selector of the paper: entropy alone"] = scores_with(records, SELECTORS["mean_entropy"])
+    variants["`direct` alone"] = scores_with(records, evidence, ["direct"])
+    return variants
 
-    def shown(scores: list[float]) -> str:
-        measured = figure(whole, scores)
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="runs of `default`, one for each data set")
+    parser.add_argument(
+        "--against",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("NAME", "RUN"),
+        help="other runs of them",
+    )
+    options = parser.parse_args()
+    settings, records = read_run(options.runs[0])[0], records_of(options.runs)
+    variants = variants_of(records, settings["paths"], calibration_of(settings))
+    for name, *runs in options.against:
+        correct = {record.fingerprint: record.correct for record in records_of(runs)}
+        if missing := [record.id for record in records if record.fingerprint not in correct]:
+            parser.error(f"the runs of {name!r} lack the question {missing[0]}")
+        variants[name] = [float(correct[record.fingerprint]) for record in records]
+
+    def shown(scores: Sequence[float]) -> str:
+        measured = figure(records, scores)
         return "{:.0f} ({:.0f} to {:.0f})".format(*(100 * x for x in (measured.value, *measured.interval)))
 
-    full, rows = scores_with(whole, evidence), []
-    for name, (records, selector, paths) in variants.items():
-        scores = scores_with(records, selector, paths)
-        rows.append([name, shown(scores), shown(np.subtract(scores, full).tolist())])
+    full = variants["`default`"]
+    rows = [
+        [name, shown(scores), shown(np.subtract(scores, full).tolist())] for name, scores in variants.items()
+    ]
     print_table(["variant", "% right", "points from `default`"], rows)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -298,12 +298,12 @@ def test_a_stored_run_prints_its_tables(version, capsys):
 
 def test_a_run_of_format_1_is_shown_but_not_added_to(make, server, dataset, tmp_path):
     folder = shutil.copytree(STORED / "format-1", tmp_path / "run")
-    lines = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
-    lines[0]["result"]["confidence"] = 0.2
-    for line in lines:  # The test's JPEGs differ with Pillow's version.
-        line["image"] = Photo.open(tmp_path / f"{line['id']}.jpg").key
-    (folder / "results.jsonl").write_text(stored := "".join(json.dumps(line) + "\n" for line in lines))
-    assert evaluate(make(), dataset, folder, limit=3).coverage == pytest.approx(2 / 3)
+    line = json.loads((folder / "results.jsonl").read_text().splitlines()[0])
+    # The fingerprint that release 0.1 gives this row. The JPEG's bytes depend on Pillow's version.
+    line |= {"fingerprint": "326628e874f7736a", "image": Photo.open(tmp_path / "0.jpg").key}
+    line["result"]["confidence"] = 0.2
+    (folder / "results.jsonl").write_text(stored := json.dumps(line) + "\n")
+    assert evaluate(make(), dataset, folder, limit=1).by_status["unsure"].accuracy == 1
     with pytest.raises(SituError, match="earlier release"):
         evaluate(make(), dataset, folder)
     assert not server.requests and (folder / "results.jsonl").read_text() == stored
