@@ -151,7 +151,7 @@ def test_an_interrupted_question_resumes_on_a_new_situ(make):
         ("Qwen/Qwen3-VL-8B", "thousandths", 32),
         ("OpenGVLab/InternVL3_5-8B", "thousandths", 28),
         ("zai-org/GLM-4.5V", "thousandths", 28),
-        ("google/gemma-3-12b-it", "y_first", 28),
+        ("google/gemma-4-31B-it", "y_first", 28),
     ],
 )
 def test_each_familys_boxes_land_on_the_marker(root, convention, patch):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from situ_agent import Box, SituError, VisionModel
+from situ_agent import Box, SituError, VisionModel, cli
 from situ_agent.models import FAMILIES
 from situ_agent.models.served.frames import frame_of
 from tests.support import eyes
@@ -69,6 +69,12 @@ def test_without_a_count_of_image_tokens_no_box_is_trusted(make, server, usage):
     result = make(preset="paper").ask(marked("blue", (2000, 1500), MARKER), QUESTION)
     statuses = {candidate.path: candidate.status for candidate in result.candidates}
     assert (statuses["draw_boxes"], statuses["grounding_crop"]) == ("unusable", "unusable")
+
+
+def test_the_check_names_a_server_that_enlarges(server, capsys):
+    server.min_pixels = 401_408
+    assert cli.run(["check", "--base-url", server.url]) == 0
+    assert "min_pixels" in capsys.readouterr().out
 
 
 def test_boxes_in_thousandths_need_no_count(situ, server):

@@ -4,6 +4,7 @@ import itertools
 import json
 import socket
 import time
+from dataclasses import replace
 
 import pytest
 from langchain_openai import ChatOpenAI
@@ -43,7 +44,7 @@ def test_one_image_a_prompt_is_adapted_to_once(make, server):
     assert situ.ask(marked(), QUESTION).answer == "blue"
     server.requests.clear()
     assert situ.ask(marked("red"), QUESTION).answer == "red"
-    assert {len(seen.jpegs) for seen in server.requests} == {1}
+    assert max(len(seen.jpegs) for seen in server.requests) == 1
 
 
 @pytest.mark.parametrize("samples", ["ignores", "refuses"])
@@ -259,12 +260,19 @@ def each_choice(change):
     return lambda reply: reply | {"choices": list(map(change, reply["choices"]))}
 
 
+@pytest.mark.parametrize("is_wrapped", [False, True])
 @pytest.mark.parametrize("rewrite", [*map(each_choice, (as_thought, as_parts, as_columns)), as_events])
-def test_a_reply_in_an_unusual_place_is_read_as_the_usual_one(server, rewrite):
-    model = VisionModel.connect(server.url)
+def test_a_reply_in_an_unusual_place_is_read_as_the_usual_one(server, rewrite, is_wrapped):
+    chat = ChatOpenAI(base_url=server.url, api_key="key")
+    model = VisionModel.from_chat_model(chat) if is_wrapped else VisionModel.connect(server.url)
     usual = complete(model)
     server.rewrite = rewrite
     assert complete(model) == usual
+
+
+def test_a_prefix_that_the_server_repeats_is_not_part_of_the_reply(server):
+    server.rewrite = each_choice(lambda choice: choice | {"message": {"content": "Answer:blue"}})
+    assert text_of(VisionModel.connect(server.url), replace(ASKING, prefix="Answer:")) == "blue"
 
 
 def test_a_real_thought_with_nothing_after_it_is_no_reply(server):

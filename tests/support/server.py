@@ -70,6 +70,14 @@ class Loopback:
         self._server.server_close()
 
 
+def resized(size, min_pixels, max_pixels, patch=28):
+    """The size at which a Qwen server with these limits shows an image to its model."""
+    if math.prod(size) >= min_pixels:
+        return eyes.qwen_size(*size, max_pixels, patch)
+    growth = math.sqrt(min_pixels / math.prod(size))
+    return tuple(math.ceil(side * growth / patch) * patch for side in size)
+
+
 class Refusal(Exception):
     """An HTTP error to send. Status 0 drops the connection."""
 
@@ -90,6 +98,7 @@ class Seen:
     started: float
     ended: float | None = None
     abandoned: bool = False
+    client_port: int = 0
 
 
 @dataclass
@@ -185,11 +194,12 @@ class FakeVllm(Loopback):
         ]
         looks = [eyes.look(jpeg) for jpeg in jpegs]
         sizes = [size for size, _ in looks]
-        frames = [self._frame(size) for size in sizes]
+        frames = [resized(size, self.min_pixels, self.max_pixels, self.patch) for size in sizes]
         markers = looks[-1][1] if looks else {}
         kind = eyes.kind_of(text, bool(jpegs), body)
         headers = {name.lower(): value for name, value in handler.headers.items()}
         seen = Seen(body, headers, kind, text, jpegs, sizes, frames, markers, started)
+        seen.client_port = handler.client_address[1]
         if self.keeps_requests:
             self.requests.append(seen)
         try:
@@ -200,12 +210,6 @@ class FakeVllm(Loopback):
             return self._complete(seen)
         finally:
             seen.ended = time.monotonic()
-
-    def _frame(self, size):
-        if math.prod(size) >= self.min_pixels:
-            return eyes.qwen_size(*size, self.max_pixels, self.patch)
-        growth = math.sqrt(self.min_pixels / math.prod(size))
-        return tuple(math.ceil(side * growth / self.patch) * self.patch for side in size)
 
     def _check(self, seen, prompt_tokens):
         body = seen.body

@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-from situ_agent.replies.messages import Position
-
 Json = dict[str, Any]
 _INTERRUPTED = ("error", "abort")
 
@@ -70,7 +68,12 @@ def reason_in(body: Any) -> str:
     return reason if not where or str(where) in reason else f"{reason} ({where})"
 
 
-def in_openai_format(body: Json) -> Json:
+def as_model_list(body: Json | list[Json]) -> Json:
+    entries = body if isinstance(body, list) else body["data"] or ()
+    return {"data": [entry for entry in entries if entry["id"]]}
+
+
+def as_chat_reply(body: Json) -> Json:
     """A chat reply with each choice's text in `message.content`, and only the fields that are read."""
     choices = [
         {
@@ -81,13 +84,16 @@ def in_openai_format(body: Json) -> Json:
         }
         for index, choice in enumerate(body["choices"])
     ]
-    return {"choices": choices, "usage": body.get("usage")}
+    return {"choices": choices, "usage": dict(body.get("usage") or {})}
 
 
-def _content(choice: Json) -> Any:
+def _content(choice: Json) -> str:
     message = choice.get("message") or choice.get("delta") or {"content": choice["text"]}
-    if message.get("content") or choice.get("finish_reason") != "stop":
-        return message.get("content") or ""
+    content = message.get("content") or ""
+    if not isinstance(content, str):
+        return "".join(part["text"] for part in content if part.get("type", "text") == "text")
+    if content or choice.get("finish_reason") != "stop":
+        return content
     # A reasoning parser on a model that does not reason files the whole reply as a thought. The tokens
     # show the difference: after a real thought comes a marker that ends it, before the end token.
     thought = (message.get("reasoning_content") or message.get("reasoning") or "").strip()
@@ -95,19 +101,8 @@ def _content(choice: Json) -> Any:
     return thought if len(tokens.strip()) <= len(thought) else ""
 
 
-def positions_in(logprobs: Any) -> tuple[Position, ...]:
-    """The tokens of a reply, from OpenAI's chat format, its older columns, or Ollama's bare list."""
-    return tuple(
-        Position(
-            entry["token"],
-            _logprob(entry),
-            tuple((rival["token"], _logprob(rival)) for rival in entry.get("top_logprobs") or ()),
-        )
-        for entry in _entries(logprobs)
-    )
-
-
 def _entries(logprobs: Any) -> list[Json]:
+    """The tokens of a reply, from OpenAI's chat format, its older columns, or Ollama's bare list."""
     if not isinstance(logprobs, dict):
         return list(logprobs or ())
     if logprobs.get("content") or not logprobs.get("top_logprobs"):
@@ -121,8 +116,3 @@ def _entries(logprobs: Any) -> list[Json]:
         }
         for token, logprob, top in columns
     ]
-
-
-def _logprob(entry: Json) -> float:
-    """JSON has no NaN, so servers write null."""
-    return float("nan" if entry.get("logprob") is None else entry["logprob"])

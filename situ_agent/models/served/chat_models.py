@@ -5,8 +5,6 @@ from typing import Any
 import httpx
 import httpx2
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage
-from langchain_core.outputs import LLMResult
 from langchain_core.runnables import Runnable, RunnableBinding
 from langchain_core.runnables.retry import RunnableRetry
 from langchain_openai.chat_models.base import BaseChatOpenAI
@@ -14,27 +12,22 @@ from pydantic import SecretStr
 
 from situ_agent.errors import InputError
 from situ_agent.models.served.bodies import Json
-from situ_agent.models.served.connection import (
-    FIELD_NAMES,
-    BorrowedConnection,
-    Connection,
-    without_reply_settings,
-)
+from situ_agent.models.served.borrowed import FIELD_NAMES, BorrowedConnection, generate
+from situ_agent.models.served.chat_openai import ChatOpenAIConnection
+from situ_agent.models.served.connection import Connection
 from situ_agent.models.served.faults import Fault
 from situ_agent.models.served.masking import secrets_in
-from situ_agent.models.served.openai_clients import OpenAIConnection
 
 _CONNECTION_ERRORS = (ConnectionError, TimeoutError, httpx.TransportError, httpx2.TransportError)
 
 
-class ChatModelConnection(BorrowedConnection):
+class ChatModelConnection(BorrowedConnection[BaseChatModel]):
     """Through any other chat model's own client."""
 
     speaks_openai = False
 
     def __init__(self, chat: BaseChatModel, bound: Json, retry: RunnableRetry[Any, Any] | None) -> None:
-        self._chat = chat.model_copy(update={"disable_streaming": True, "cache": False})
-        self._bound = without_reply_settings(bound)
+        super().__init__(chat, bound)
         self._retried = retry.retry_exception_types if retry else ()
         names = (
             bound.get("model"),
@@ -45,8 +38,8 @@ class ChatModelConnection(BorrowedConnection):
     async def models(self) -> list[Json]:
         return []
 
-    async def generate(self, messages: list[BaseMessage], parameters: Json, session: str) -> LLMResult:
-        self._claim_borrowed_client()
+    async def chat(self, messages: list[Json], parameters: Json, headers: dict[str, str]) -> Json:
+        self._claim_the_users_client()
         # A parameter that the model has a field for is set there: not every model takes it as an argument.
         fields: Json = {}
         arguments = dict(self._bound)
@@ -55,7 +48,7 @@ class ChatModelConnection(BorrowedConnection):
             if name in parameters:
                 (fields if field else arguments)[field or name] = parameters[name]
         try:
-            return await self._chat.model_copy(update=fields).agenerate([messages], **arguments)
+            return await generate(self._chat.model_copy(update=fields), messages, arguments)
         except Exception as error:
             raise self._fault(error) from None
 
@@ -94,7 +87,7 @@ def connection_through(runnable: Runnable[Any, Any]) -> Connection:
         retry = runnable if isinstance(runnable, RunnableRetry) else retry
         bound, runnable = {**runnable.kwargs, **bound}, runnable.bound
     if isinstance(runnable, BaseChatOpenAI):
-        return OpenAIConnection(runnable, bound)
+        return ChatOpenAIConnection(runnable, bound)
     if isinstance(runnable, BaseChatModel):
         return ChatModelConnection(runnable, bound, retry)
     raise InputError(

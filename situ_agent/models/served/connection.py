@@ -1,31 +1,23 @@
-"""What every way of reaching a served model has in common."""
+"""How requests reach a served model, and the plain way: to an address."""
 
-import os
+import json
 from abc import ABC, abstractmethod
-from typing import Any, NoReturn, Self
 
-from langchain_core.messages import BaseMessage
-from langchain_core.outputs import LLMResult
+import httpx2
+from pydantic import SecretStr
 
-from situ_agent.errors import InputError, ModelError
+from situ_agent.background import per_process
+from situ_agent.errors import InputError
 from situ_agent.models.served.bodies import Json
+from situ_agent.models.served.exchange import exchange, new_client
+from situ_agent.models.served.masking import NO_KEY
 
-FIELD_NAMES = {
-    "max_tokens": ("max_tokens", "max_output_tokens", "max_new_tokens", "num_predict"),
-    "logprobs": ("logprobs", "response_logprobs"),
-    **{name: (name,) for name in ("top_logprobs", "temperature", "top_p", "seed")},
-}
-"""The parameters that any chat model is given, each with the names that LangChain's providers use for it."""
-SHAPE_THE_REPLY = {
-    *(field for fields in FIELD_NAMES.values() for field in fields),
-    *("n", "max_completion_tokens", "stop", "stream", "stream_options", "response_format"),
-    *("tools", "tool_choice", "parallel_tool_calls"),
-}
-"""Each request settles these, whatever the chat model was built or bound with."""
+SESSION_HEADER = "X-Session-ID"
+"""Routers keep requests with the same value on one replica."""
 
 
 class Connection(ABC):
-    """Sends chat requests. Its methods raise `Fault`."""
+    """Requests and replies are in the format of OpenAI's chat API. Each method raises `Fault`."""
 
     name: str | None = None
     """The model that the user's chat model names."""
@@ -37,35 +29,43 @@ class Connection(ABC):
         """The server's model list."""
 
     @abstractmethod
-    async def generate(self, messages: list[BaseMessage], parameters: Json, session: str) -> LLMResult:
-        """One request, with `parameters` named as in OpenAI's chat API."""
+    async def chat(self, messages: list[Json], parameters: Json, headers: dict[str, str]) -> Json:
+        """The reply to one request."""
 
 
-class BorrowedConnection(Connection):
-    """Through a chat model that the user built. A deep copy shares that model, and never changes it."""
+class AddressConnection(Connection):
+    """Sends the key that it is given, and nothing that the environment holds for OpenAI."""
 
-    _user_of_borrowed_client: int | None = None
+    def __init__(self, base_url: str, api_key: str | None) -> None:
+        address, key = base_url.strip(), (api_key or "").strip() or NO_KEY
+        try:
+            self._url = httpx2.URL(address if "://" in address else f"http://{address}")
+        except httpx2.InvalidURL:
+            self._url = httpx2.URL()
+        if self._url.scheme not in ("http", "https") or not self._url.host:
+            raise InputError("The server's address must look like http://localhost:8000/v1.")
+        if not (key.isascii() and key.isprintable()):
+            raise InputError("The API key holds a line break or another character that HTTP cannot send.")
+        self._key = SecretStr(key)
 
-    def _claim_borrowed_client(self) -> None:
-        """A client that the user made cannot be opened anew, and two processes on one socket swap replies."""
-        self._user_of_borrowed_client = self._user_of_borrowed_client or os.getpid()
-        if self._user_of_borrowed_client != os.getpid():
-            raise ModelError(
-                "This chat model's connections belong to the process that this one was forked from. "
-                "Build the chat model after the fork, or use VisionModel.connect."
-            )
+    @per_process
+    def _client(self) -> httpx2.AsyncClient:
+        client = new_client()
+        client.headers["Authorization"] = f"Bearer {self._key.get_secret_value()}"
+        return client
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update({name: value for name, value in vars(self).items() if name != "_own_chat"})
-        return twin
+    def _address_of(self, endpoint: bytes) -> httpx2.URL:
+        path, mark, query = self._url.raw_path.partition(b"?")
+        base = path.rstrip(b"/").removesuffix(b"/chat/completions") or b"/v1"
+        return self._url.copy_with(raw_path=base + endpoint + mark + query, fragment=None)
 
-    def __reduce__(self) -> NoReturn:
-        raise InputError(
-            "A model from from_chat_model cannot be pickled, since the chat model holds connections. "
-            "Build it in each process, or use VisionModel.connect."
-        )
+    async def models(self) -> list[Json]:
+        request = self._client.build_request("GET", self._address_of(b"/models"))
+        return list((await exchange(self._client, request))["data"])
 
-
-def without_reply_settings(options: Json) -> Json:
-    return {name: value for name, value in options.items() if name not in SHAPE_THE_REPLY}
+    async def chat(self, messages: list[Json], parameters: Json, headers: dict[str, str]) -> Json:
+        address, body = self._address_of(b"/chat/completions"), parameters | {"messages": messages}
+        # As ASCII, which also carries half a surrogate pair in a user's text.
+        content, headers = json.dumps(body), {"Content-Type": "application/json", **headers}
+        request = self._client.build_request("POST", address, content=content, headers=headers)
+        return await exchange(self._client, request)

@@ -10,7 +10,7 @@ from situ_agent.models.families import Family
 from situ_agent.models.served.bodies import Json
 from situ_agent.models.served.faults import Fault
 from situ_agent.models.served.frames import text_tokens
-from situ_agent.models.served.generations import LOGPROBS_FIX
+from situ_agent.models.served.reading import LOGPROBS_FIX
 from situ_agent.replies.messages import TOP_LOGPROBS, Request
 
 _ROOM_FOR_TEXT = 1024

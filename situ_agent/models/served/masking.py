@@ -10,13 +10,9 @@ NO_KEY = "EMPTY"
 _MASK = "[hidden]"
 _ORDINARY_SEGMENT = re.compile(r"v\d{1,2}(beta\d?)?|api|openai|chat|completions|models|deployments")
 _ORDINARY_HEADER = re.compile(r"accept.*|content-.*|connection|host|user-agent|x-stainless-.*|x-session-id")
+"""These belong to HTTP or the client, and hold no credential."""
 _SHORT = 6
 """A shorter secret is masked only as a whole word, so that the rest of a message stays readable."""
-
-
-def is_ordinary_header(name: str) -> bool:
-    """Whether the header belongs to HTTP or the client, and so holds no credential."""
-    return bool(_ORDINARY_HEADER.fullmatch(name.lower()))
 
 
 def shown_address(url: str) -> str:
@@ -36,7 +32,7 @@ def secrets_in(url: str, headers: Mapping[str, str]) -> Iterator[str]:
     yield from (unquote(each) for each in parts.path.split("/") if not _ORDINARY_SEGMENT.fullmatch(each))
     yield from (value or name for name, value in parse_qsl(parts.query, keep_blank_values=True))
     for name, value in headers.items():
-        if not is_ordinary_header(name):
+        if not _ORDINARY_HEADER.fullmatch(name.lower()):
             # Also each word alone: the key after "Bearer", or one cookie's value.
             yield value
             yield from (word for word in re.split(r"[\s;,]+|=(?=[^=\s])", value)[1:] if word != NO_KEY)

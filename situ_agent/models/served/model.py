@@ -1,33 +1,26 @@
-"""A model on vLLM or another server, called through a LangChain chat model."""
+"""A model on vLLM or another server, reached by its address or through a LangChain chat model."""
 
 import asyncio
-import contextvars
 import math
 import sys
-from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property as per_process
 from typing import Any
 
 from cachetools import LRUCache
-from langchain_core.messages import convert_to_messages
-from langchain_core.outputs import LLMResult
 from langchain_core.runnables import Runnable
-from langsmith import tracing_context
 
+from situ_agent.background import per_process
 from situ_agent.errors import ModelError, Unavailable
 from situ_agent.imaging import Size
 from situ_agent.models.base import VisionModel
 from situ_agent.models.families import Family
 from situ_agent.models.served import frames
 from situ_agent.models.served.bodies import Json
-from situ_agent.models.served.chat_models import connection_through
-from situ_agent.models.served.connection import Connection
+from situ_agent.models.served.connection import SESSION_HEADER, AddressConnection, Connection
 from situ_agent.models.served.faults import Fault, with_retries
-from situ_agent.models.served.generations import image_tokens_in, reply_in
 from situ_agent.models.served.limits import ServerLimits
-from situ_agent.models.served.openai_clients import AddressConnection
+from situ_agent.models.served.reading import image_tokens_in, reply_in
 from situ_agent.models.sharing import SharedCalls
 from situ_agent.replies.messages import Reply, Request, image_block
 
@@ -69,6 +62,9 @@ class ServedModel(VisionModel):
         cls, chat: Runnable[Any, Any], family: str | Family | None, max_in_flight: int
     ) -> "ServedModel":
         """See `VisionModel.from_chat_model`."""
+        # Imported here: the OpenAI client takes a third of the command line's start-up.
+        from situ_agent.models.served.chat_models import connection_through
+
         connection = connection_through(chat)
         return cls(connection, connection.name, family, max_in_flight)
 
@@ -134,7 +130,7 @@ class ServedModel(VisionModel):
         self.family = self._given_family
         self._recognise(*names, name)
         self.family = self.limits.fitted(self.family)
-        self.searches = SharedCalls(keep=4096)
+        self.searches.clear()
         self._text_tokens.clear()
 
     async def complete(self, request: Request) -> Reply:
@@ -144,21 +140,21 @@ class ServedModel(VisionModel):
         return _merged(replies)
 
     async def _reply_to(self, request: Request, seed: int) -> Reply:
-        sent, result = await with_retries(lambda: self._send_adapting(request, seed))
+        sent, body = await with_retries(lambda: self._send_adapting(request, seed))
         if self._may_have_restarted:
             await self._check_for_another_model()
-        return await self._with_frame(reply_in(result, sent), sent, image_tokens_in(result))
+        return await self._with_frame(reply_in(body, sent), sent, image_tokens_in(body))
 
     def _form_of(self, request: Request, seed: int) -> tuple[Request, Json]:
         sent = self.limits.applied_to(request, self.family)
         return sent, {"model": self.name, **self.limits.parameters(sent, seed, self.family)}
 
-    async def _send_adapting(self, request: Request, seed: int) -> tuple[Request, LLMResult]:
+    async def _send_adapting(self, request: Request, seed: int) -> tuple[Request, Json]:
         """Send the request, and again in another form for as long as a refusal shows what to change."""
         while True:
             sent, parameters = self._form_of(request, seed)
             try:
-                return sent, await self._generate(sent, parameters)
+                return sent, await self._send(sent, parameters)
             except Fault as caught:
                 fault = caught
             self._may_have_restarted |= fault.may_pass and self._is_alias
@@ -177,19 +173,12 @@ class ServedModel(VisionModel):
             self.limits.refused |= parameters.keys() - self._form_of(plain[0], seed)[1].keys()
             return plain
 
-    def _generate(self, request: Request, parameters: Json) -> Awaitable[LLMResult]:
+    async def _send(self, request: Request, parameters: Json) -> Json:
         messages = request.chat(image_block)
         if request.prefix:
             messages.append({"role": "assistant", "content": request.prefix})
-
-        async def untraced() -> LLMResult:
-            with tracing_context(enabled=False):
-                return await self._connection.generate(
-                    convert_to_messages(messages), parameters, request.session
-                )
-
-        # In an empty context, a parent graph's callbacks and tracer never see the full-size pictures.
-        return asyncio.create_task(untraced(), context=contextvars.Context())
+        headers = {SESSION_HEADER: request.session} if request.session else {}
+        return await self._connection.chat(messages, parameters, headers)
 
     async def _with_frame(self, reply: Reply, sent: Request, image_tokens: int) -> Reply:
         """The reply with the size at which its picture was seen. That stays None where it is in doubt."""
