@@ -15,34 +15,85 @@ def is_direct(seen):
     return seen.kind == "answer" and seen.markers["blue"][0] > 0.8
 
 
-@pytest.mark.parametrize(
-    ("reply", "status"),
-    [
-        ("", "unusable"),
-        ("...", "unusable"),
-        ("red " * 200, "unusable"),
-        ("<think>" + STORY * 20, "unusable"),
-        ("I'm sorry, but I can't help with that.", "unusable"),
-        ("I cannot see it.", "not_found"),
-        ("The image is too blurry to tell.", "not_found"),
-        ("There's no red marker in this crop.", "not_found"),
-        ("Sorry, it's difficult to determine the colour.", "not_found"),
-        ("There is no marker in this image.", "not_found"),
-        ("The marker is not visible.", "not_found"),
-        ("图中没有标记。", "not_found"),
-    ],
-    ids=lambda value: value[:20],
-)
-@pytest.mark.parametrize("options", [None, OPTIONS])
-def test_a_sure_non_answer_never_beats_an_unsure_answer(make, server, reply, status, options):
+def choices(seen):
+    return seen.body.get("structured_outputs", {}).get("choice")
+
+
+def beside_an_unsure_answer(make, server, reply, second_reply, options=None):
+    """`direct` guesses blue, and the crops surely say `reply`."""
+
     def script(seen):
+        if choices(seen):
+            return second_reply
         if seen.kind == "answer":
             return eyes.said("blue", 0.4) if is_direct(seen) else eyes.said(reply, 0.99999)
         return None
 
     server.script = script
-    result = make(preset="paper", paths=["direct", "grid_crop"], samples=1).ask(marked(), QUESTION, options)
+    return make(preset="paper", paths=["direct", "grid_crop"], samples=1).ask(marked(), QUESTION, options)
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict", "choice", "status"),
+    [
+        ("", None, None, "unusable"),
+        ("...", None, None, "unusable"),
+        ("red " * 200, None, None, "unusable"),
+        ("<think>" + STORY * 20, None, None, "unusable"),
+        ("I'm sorry, but I can't help with that.", "refused", "NONE", "unusable"),
+        ("Das Bild ist zu unscharf.", "unclear", "NOT_READABLE", "unusable"),
+        ("There's no red marker in this crop.", "missing", "NOT_SHOWN", "not_found"),
+        ("图中没有标记。", "missing", "NOT_SHOWN", "not_found"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+@pytest.mark.parametrize("options", [None, OPTIONS])
+def test_a_sure_non_answer_never_beats_an_unsure_answer(
+    make, server, reply, verdict, choice, status, options
+):
+    result = beside_an_unsure_answer(make, server, reply, choice if options else verdict, options)
     assert (result.answer, result.candidates[1].status) == ("blue", status)
+
+
+def test_a_phrase_that_could_not_be_checked_loses_to_a_plain_answer(make, server):
+    assert beside_an_unsure_answer(make, server, "No puedo verlo.", "Hm").answer == "blue"
+    assert beside_an_unsure_answer(make, server, "It is dark red.", "answer").answer == "It is dark red."
+
+
+def test_equal_replies_share_one_check(make, server):
+    server.script = lambda seen: "It is dark blue." if seen.kind == "answer" else None
+    make(preset="paper").ask(marked(), QUESTION)
+    [check] = filter(choices, server.requests)
+    assert (check.jpegs, check.body["max_tokens"]) == ([], 1)
+
+
+def test_a_ruled_out_option_does_not_win(make, server):
+    reply = "Option A is wrong, so I pick option B."
+    server.script = lambda seen: "B" if choices(seen) else reply
+    assert make(preset="plain").ask(marked(), QUESTION, ["red", "blue", "green"]).answer == "blue"
+    assert reply in server.requests[-1].text
+    server.script = lambda seen: reply
+    with pytest.raises(SituError, match="named no option"):
+        make(preset="plain").ask(marked(), QUESTION, ["red", "blue", "green"])
+
+
+@pytest.mark.parametrize(("word", "status"), [("NOT_SHOWN", "not_found"), ("NOT_READABLE", "unsure")])
+def test_not_there_differs_from_too_blurred_at_no_further_request(make, server, word, status):
+    server.script = lambda seen: word if word in seen.text else None
+    result = make(paths=["direct"]).ask(marked(), QUESTION)
+    assert (result.status, word in result.answer, any(map(choices, server.requests))) == (
+        status,
+        False,
+        False,
+    )
+
+
+@pytest.mark.parametrize("newlines", [100, 16_000])
+def test_a_run_of_blank_lines_is_a_loop_and_is_not_asked_for_again(make, server, newlines):
+    server.script = lambda seen: [*eyes.said("blue"), *eyes.said("\n") * newlines, *eyes.said("ok")]
+    with pytest.raises(SituError, match="looped"):
+        make(preset="plain").ask(marked(), QUESTION)
+    assert len(server.requests) == 1
 
 
 def test_a_long_answer_comes_back_whole(make, server):
@@ -50,26 +101,17 @@ def test_a_long_answer_comes_back_whole(make, server):
     assert make(preset="plain").ask(marked(), "What does the notice say?").answer == STORY
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
-        '"I can\'t see why not"',
-        "Sorry, we're closed",
-        "We don't deliver",
-        "No, it is not in the water.",
-        "It is blue, but I can't tell the shade.",
-        "The car is red, although the plate is not visible.",
-    ],
-)
-def test_an_honest_answer_is_not_taken_for_a_refusal(make, server, reply):
-    server.script = lambda seen: reply
+@pytest.mark.parametrize("verdict", ["answer", "Hm"])
+def test_a_phrase_stands_where_it_is_all_there_is(make, server, verdict):
+    server.script = lambda seen: verdict if choices(seen) else "Sorry, we're closed"
     assert make(preset="plain").ask(marked(), "What does the notice say?").confidence > 0.9
 
 
 def test_when_no_view_shows_the_thing_the_model_may_say_so(make, server):
-    server.script = lambda seen: "There is no giraffe in this image." if seen.kind == "answer" else None
+    denial = "There is no giraffe in this image."
+    server.script = lambda seen: "missing" if choices(seen) else denial if seen.kind == "answer" else None
     result = make().ask(marked(), "What colour is the giraffe?")
-    assert (result.answer, result.confidence) == ("There is no giraffe in this image.", 0)
+    assert (result.answer, result.status, result.confidence) == (denial, "not_found", 0)
 
 
 def test_with_no_usable_reply_the_error_says_why(make, server):

@@ -94,11 +94,16 @@ def test_each_part_must_be_in_the_reply():
     assert brief(result("2", parts=parts)) == "How many? 2\nWhat colour? I could not find that in the image."
 
 
-@pytest.mark.parametrize("answer", ["blue", "B", "B) blue"])
 @pytest.mark.parametrize("family", ["qwen2.5-vl", "smolvlm"])
-def test_a_letter_template_is_filled_without_a_request(answer, family):
-    assert phrased(result(answer), said=EXAM, family=family) == ("ANSWER: B", [])
-    assert phrased(result(answer, "unsure"), said=EXAM)[0].endswith(f"guess: {answer}\nANSWER: B")
+def test_a_letter_template_is_filled_without_a_request(family):
+    assert phrased(result(choice="B"), said=EXAM, family=family) == ("ANSWER: B", [])
+    assert phrased(result(status="unsure", choice="B"), said=EXAM)[0].endswith("guess: blue\nANSWER: B")
+
+
+def test_a_choice_keeps_its_letter():
+    assert phrased(result(choice="B"), "B")[0] == "B"
+    assert phrased(result(choice="B"), "A", "false")[0] == "B. blue"
+    assert phrased(result(choice="B"), family="smolvlm")[0] == "B. blue"
 
 
 @pytest.mark.parametrize(

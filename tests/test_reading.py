@@ -5,9 +5,10 @@ import math
 
 import pytest
 
-from situ_agent.errors import NotFound, Unavailable, Unusable
+from situ_agent.errors import NotFound, Unavailable, Unreadable, Unusable
 from situ_agent.models import Completion, Position, Reply
-from situ_agent.replies.reading import CannotRead, CannotSee, Reader
+from situ_agent.question import Question
+from situ_agent.replies.reading import CannotSee, Reader
 from situ_agent.selection import answer_entropy
 from tests.support import eyes
 
@@ -34,12 +35,10 @@ def read(reply, then=None, question=QUESTION, options=(), **settings):
         return Reply((then if isinstance(then, Completion) else completion(then),))
 
     return asyncio.run(
-        Reader(question, options, ask, ask, answer_entropy, **settings).read(completion(reply))
+        Reader(Question(question, tuple(options)), ask, ask, answer_entropy, **settings).read(
+            completion(reply)
+        )
     )
-
-
-def is_checked(sample):
-    return getattr(sample, "is_checked", True)
 
 
 @pytest.mark.parametrize("reply", ["Blue.", "蓝色", "1,411.82", "14 Dec 2026", "ORD-10423"])
@@ -81,10 +80,10 @@ def test_asking_again_does_not_make_a_choice_look_surer():
     ("reply", "then", "options", "error"),
     [
         ("NOT_SHOWN", None, (), CannotSee),
-        ("Sorry. NOT_READABLE", None, (), CannotRead),
-        ("Unanswerable.", None, (), CannotRead),
+        ("Sorry. NOT_READABLE", None, (), Unreadable),
+        ("Unanswerable.", None, (), Unreadable),
         ("Ich sehe keinen.", "missing", (), CannotSee),
-        ("看不清", "unclear", (), CannotRead),
+        ("看不清", "unclear", (), Unreadable),
         ("No puedo ayudar con eso.", "ref", (), Unusable),
         ("I cannot see it.", "NOT_SHOWN", OPTIONS, CannotSee),
     ],
@@ -98,14 +97,14 @@ def test_the_model_says_which_replies_are_no_answers(reply, then, options, error
 
 @pytest.mark.parametrize("then", ["Hm", Unavailable("down"), [eyes.one_of("missing", 0.55, ["answer"])]])
 def test_where_the_check_fails_a_wordy_reply_is_marked(then):
-    assert not is_checked(read("I cannot see it.", then))
-    assert is_checked(read("dark blue", then))
-    assert is_checked(read("The marker is blue.", then))
+    assert not read("I cannot see it.", then).is_checked
+    assert read("dark blue", then).is_checked
+    assert read("The marker is blue.", then).is_checked
 
 
 def test_a_small_models_word_never_drops_a_reply():
-    assert not is_checked(read("Not yet shipped.", "Refusal", is_small=True))
-    assert is_checked(read("Not yet shipped.", "Answer", is_small=True))
+    assert not read("Not yet shipped.", "Refusal", is_small=True).is_checked
+    assert read("Not yet shipped.", "Answer", is_small=True).is_checked
 
 
 def test_only_the_whole_image_can_show_that_a_thing_is_absent():

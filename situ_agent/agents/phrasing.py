@@ -3,13 +3,12 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from string import ascii_uppercase as LETTERS
 
 from situ_agent.errors import SituError, Unusable
 from situ_agent.models import Request, VisionModel
 from situ_agent.planning import Send
 from situ_agent.prompting import prompt
-from situ_agent.replies.answers import find_choice, spoken_part
+from situ_agent.replies.answers import spoken_part
 from situ_agent.replies.loops import loops
 from situ_agent.replies.words import holds, quoted, words_of
 from situ_agent.results import Result
@@ -23,7 +22,6 @@ _SMALL_REPLY_TOKENS = 48
 _SMALL_LONGEST_VALUE = 8
 """In words. A longer answer is a sentence already."""
 
-_OPTION_LINE = re.compile(r"^[ \t]*+\(?([A-Z])[.)][ \t]++(\S.*)$", re.MULTILINE)
 _LETTER_TEMPLATE = re.compile(r"\b\w{1,20}: ?(?=\$LETTER)")
 
 _EXAMPLES = [line.split(" | ") for line in prompt("phrase_small_examples").splitlines()]
@@ -84,7 +82,8 @@ async def phrase(
     Returns:
         The reply, such as "The invoice is due on 14 Dec 2026."
     """
-    if line := _letter_line(result, said, system):
+    if result.choice and (template := _LETTER_TEMPLATE.search(f"{system}\n{said}")):
+        line = template[0] + result.choice
         return line if result.status == "answered" else f"{brief(result)}\n{line}"
     # Copied text is its own reply, and writing it twice would double the wait.
     if result.plan and result.plan.kind == "transcribe" and not system:
@@ -93,19 +92,12 @@ async def phrase(
         if model.family.is_small:
             return await _by_small_model(result, said, system, send)
         return await _by_capable_model(result, said, history, system, send)
-    return brief(result)
+    return _fallback(result)
 
 
-def _letter_line(result: Result, said: str, system: str) -> str | None:
-    """The line that a template such as "ANSWER: $LETTER" asks for, from the message's own option lines."""
-    template = _LETTER_TEMPLATE.search(f"{system}\n{said}")
-    if not template or result.status == "not_found":
-        return None
-    lines = dict(_OPTION_LINE.findall(said))
-    options = [lines.get(letter, "").strip() for letter in LETTERS[: len(lines)]]
-    found = find_choice(result.answer, options) if options else None
-    letter = LETTERS[found[0]] if found else result.choice
-    return template[0] + letter if letter else None
+def _fallback(result: Result) -> str:
+    """A message with lettered options often asks for the letter."""
+    return brief(result.model_copy(update={"answer": _value(result)}))
 
 
 async def _by_capable_model(
@@ -121,7 +113,8 @@ async def _by_capable_model(
         logprobs=False,
     )
     draft = await _text(send, "phrase", request)
-    if all(part.status == "answered" and holds(draft, part.answer) for part in parts):
+    is_letter = bool(result.choice) and words_of(draft) == words_of(result.choice or "")
+    if all(part.status == "answered" and (is_letter or holds(draft, part.answer)) for part in parts):
         return draft
     # A word may have been translated, which only a model can tell. A number must stand as it is.
     values = [word for part in parts if part.status != "not_found" for word in words_of(part.answer)]
@@ -141,8 +134,9 @@ async def _by_small_model(result: Result, said: str, system: str, send: Send) ->
             await _by_small_model(part, _question(part, said), system, send) for part in result.parts
         ]
         return "\n".join(sentences)
-    if _is_chat(result) or result.status != "answered" or len(words_of(result.answer)) > _SMALL_LONGEST_VALUE:
-        return brief(result)
+    is_long = len(words_of(result.answer)) > _SMALL_LONGEST_VALUE
+    if _is_chat(result) or result.status != "answered" or result.choice or is_long:
+        return _fallback(result)
     request = Request(
         prompt("phrase_small", question=said, answer=result.answer.rstrip(".")),
         turns=_EXAMPLE_TURNS,
@@ -166,7 +160,11 @@ async def _text(send: Send, name: str, request: Request) -> str:
 
 def _finding(result: Result, said: str) -> str:
     status = "unread" if result.status == "unsure" and not result.answer else result.status
-    return prompt(f"phrase_{status}", question=quoted(_question(result, said)), answer=quoted(result.answer))
+    return prompt(f"phrase_{status}", question=quoted(_question(result, said)), answer=quoted(_value(result)))
+
+
+def _value(result: Result) -> str:
+    return f"{result.choice}. {result.answer}" if result.choice else result.answer
 
 
 def _question(result: Result, said: str) -> str:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from string import ascii_uppercase as LETTERS
 
-from situ_agent.errors import NotFound, SituError, Unusable
+from situ_agent.errors import NotFound, SituError, Unreadable, Unusable
 from situ_agent.prompting import prompt
+from situ_agent.question import Question
 from situ_agent.replies import answers, verdicts
 from situ_agent.replies.answers import Span, Spoken
 from situ_agent.replies.loops import loops
@@ -23,7 +24,6 @@ _CONCLUSION_CHARS = 1500
 _CHOICE_TOKENS = 12
 """Room for the longest choice and the end token, so that a reply which runs on is seen to."""
 _NO_CHOICE = (verdicts.NOT_SHOWN, verdicts.NOT_READABLE, "NONE")
-_IN_WORDS = {"missing": "Not shown.", "unclear": "Not readable."}
 
 
 class CannotSee(NotFound):
@@ -34,16 +34,11 @@ class CannotSee(NotFound):
         self.sample = sample
 
 
-class CannotRead(CannotSee):
-    """The model said that it cannot tell, as of a thing that is there but blurred."""
-
-
 @dataclass(frozen=True)
 class Reader:
     """Reads the replies to one question about one view, and asks the model about those that it cannot."""
 
-    question: str
-    options: Sequence[str]
+    question: Question
     ask_text: Callable[[Request], Awaitable[Reply]]
     """Sends a request without an image."""
     ask_view: Callable[[Request], Awaitable[Reply]]
@@ -63,7 +58,8 @@ class Reader:
 
         Raises:
             Unusable: It is empty, looped, was cut off, refused, or chose no option.
-            NotFound: It says that the thing is not there (`CannotSee`) or not clear (`CannotRead`).
+            Unreadable: It says that the thing cannot be made out.
+            NotFound: It says that the thing is not there.
         """
         whole = answers.spoken_part(completion)
         spoken = answers.conclusion(whole) if self.is_reasoned else whole
@@ -76,13 +72,13 @@ class Reader:
             raise Unusable("The reply was empty.")
         if not any(position.top for position in spoken.positions):
             raise Unusable("The reply had no logprobs.")
-        if not self.options:
-            return await self._checked(self._sample(spoken.text, _open_tokens(spoken, self.question)), spoken)
-        if found := answers.find_choice(spoken.text, self.options):
+        if not self.question.options:
+            return await self.checked(self._sample(spoken.text, _open_tokens(spoken, self.question.text)))
+        if found := answers.find_choice(spoken.text, self.question.options):
             index, tokens = found[0], _choice_tokens(spoken, found[1])
         else:
             index, tokens = await self._choose_again(spoken)
-        return await self._checked(self._sample(self.options[index], tokens, LETTERS[index]), spoken)
+        return await self.checked(self._sample(self.question.options[index], tokens, LETTERS[index]))
 
     def _sample(self, answer: str, tokens: list[Token], choice: str | None = None) -> Sample:
         return Sample(answer=answer, choice=choice, uncertainty=self.measure(tokens), tokens=tokens)
@@ -90,42 +86,41 @@ class Reader:
     async def _choose_again(self, spoken: Spoken) -> tuple[int, list[Token]]:
         """Show the model its own reply, and hold it to one letter or to none."""
         _raise_unless_answer(verdicts.fixed_verdict(spoken.text), spoken.text)
-        letters = LETTERS[: len(self.options)]
-        lines = (
-            f"{letter}. {' '.join(option.split())}"
-            for letter, option in zip(letters, self.options, strict=True)
-        )
+        letters = LETTERS[: len(self.question.options)]
         asked = prompt(
             "choose_again",
-            question=self.question,
-            options="\n".join(lines),
+            question=self.question.text,
+            options=self.question.option_lines,
             reply=quoted(spoken.text[-_CONCLUSION_CHARS:]),
         )
         request = Request(asked, choices=(*letters, *_NO_CHOICE), max_tokens=_CHOICE_TOKENS)
         completion = (await self.ask_view(request)).completions[0]
         again = answers.spoken_part(completion)
-        if not completion.cut_off and (found := answers.find_choice(again.text, self.options)):
+        if not completion.cut_off and (found := answers.find_choice(again.text, self.question.options)):
             tokens = _choice_tokens(again, found[1])
             letter = next((token for token in tokens if not token.filler), None)
             if letter and math.exp(letter.logprob) >= verdicts.SURE:
                 # Repeating a choice is easy, so the first reply's doubt still counts.
-                return found[0], max(tokens, _open_tokens(spoken, self.question), key=self.measure)
+                return found[0], max(tokens, _open_tokens(spoken, self.question.text), key=self.measure)
         _raise_unless_answer(verdicts.fixed_verdict(again.text), spoken.text)
         raise Unusable(f"The reply named no option: {spoken.text[:80]!r}")
 
-    async def _checked(self, sample: Sample, spoken: Spoken) -> Sample:
+    async def checked(self, sample: Sample) -> Sample:
         """The sample, unless it is a refusal or says that the thing cannot be seen."""
         text = sample.answer
-        verdict = None if self.options else verdicts.fixed_verdict(text)
+        verdict = None if self.question.options else verdicts.fixed_verdict(text)
         if verdict:
-            sample = sample.model_copy(update={"answer": _IN_WORDS[verdict]})
+            sample = sample.model_copy(update={"answer": "Not shown."})
         elif self.needs_yes and (opening := words_of(text)[:1]) in (["yes"], ["no"]):
             verdict = "answer" if opening == ["yes"] else "missing"
         elif self.needs_yes or (
-            not self.options and verdicts.needs_verdict(spoken, self.question, is_small=self.is_small)
+            not self.question.options
+            and verdicts.needs_verdict(
+                sample, self.question.text, is_small=self.is_small, needs_yes=self.needs_yes
+            )
         ):
             verdict = await self._ask_verdict(text)
-            if not verdict and (self.needs_yes or verdicts.is_wordy(text, self.question)):
+            if not verdict and (self.needs_yes or verdicts.is_wordy(text, self.question.text)):
                 return sample.model_copy(update={"is_checked": False})
         if verdict == "missing" and self.needs_yes:
             raise NotFound("A part of the image cannot show that a thing is absent.")
@@ -135,7 +130,11 @@ class Reader:
 
     async def _ask_verdict(self, text: str) -> Verdict | None:
         with suppress(SituError):
-            reply = await self.ask_text(verdicts.verdict_request(self.question, text, is_small=self.is_small))
+            reply = await self.ask_text(
+                verdicts.verdict_request(
+                    self.question.text, text, is_small=self.is_small, needs_yes=self.needs_yes
+                )
+            )
             return verdicts.read_verdict(answers.spoken_part(reply.completions[0]), is_small=self.is_small)
         return None
 
@@ -144,8 +143,10 @@ def _raise_unless_answer(verdict: Verdict | None, text: str, sample: Sample | No
     said = " ".join(text.split())[:200]
     if verdict == "refused":
         raise Unusable(f"The model refused: {said}")
-    if verdict in ("missing", "unclear"):
-        raise (CannotSee if verdict == "missing" else CannotRead)(f"The model said: {said}", sample)
+    if verdict == "unclear":
+        raise Unreadable("The model could not make it out. It may be too blurred or too small to read.")
+    if verdict == "missing":
+        raise CannotSee(f"The model said: {said}", sample)
 
 
 def _choice_tokens(spoken: Spoken, span: Span) -> list[Token]:

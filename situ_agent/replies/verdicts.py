@@ -11,6 +11,7 @@ from situ_agent.prompting import prompt
 from situ_agent.replies.answers import Spoken
 from situ_agent.replies.messages import Request
 from situ_agent.replies.words import quoted, words_of
+from situ_agent.results import Sample
 
 Verdict = Literal["answer", "missing", "unclear", "refused"]
 
@@ -53,25 +54,27 @@ def is_wordy(text: str, question: str) -> bool:
     return len(words) > 2 and len(set(words) - set(words_of(question))) > 1
 
 
-def needs_verdict(spoken: Spoken, question: str, *, is_small: bool) -> bool:
+def needs_verdict(sample: Sample, question: str, *, is_small: bool) -> bool:
     """False for a plain short answer: one token, or a short value with a number in it."""
-    words = words_of(spoken.text)
+    words = words_of(sample.answer)
     has_number = any(word[-1].isdigit() for word in set(words) - set(words_of(question)))
     if is_small:
         # It seldom refuses and is a poor judge, so it is asked about the likeliest cases alone.
-        return is_wordy(spoken.text, question) and not has_number
-    tokens = sum(any(map(str.isalpha, position.token)) for position in spoken.positions)
+        return is_wordy(sample.answer, question) and not has_number
+    tokens = sum(any(map(str.isalpha, token.text)) for token in sample.tokens)
     return not ((tokens <= 1 and len(words) <= 2) or (has_number and len(words) <= _WORDS_IN_A_VALUE))
 
 
-def verdict_request(question: str, text: str, *, is_small: bool) -> Request:
+def verdict_request(question: str, text: str, *, is_small: bool, needs_yes: bool) -> Request:
     """A one-token question about a reply. It has no image, so equal replies from any views share it."""
     question, text = " ".join(question.split()), " ".join(text.split())[:_CHARS_SHOWN]
     if is_small:
         return Request(
             prompt("verdict_small", question=question, reply=text), turns=_SMALL_EXAMPLES, max_tokens=1
         )
-    asked = prompt("verdict", question=quoted(question), reply=quoted(text))
+    # Without a plan, only the model knows which questions "there is none" answers.
+    absence = "" if needs_yes else prompt("verdict_absence")
+    asked = prompt("verdict", question=quoted(question), reply=quoted(text), absence=absence)
     return Request(asked, choices=tuple(_CLASSES), max_tokens=1)
 
 

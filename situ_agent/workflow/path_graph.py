@@ -20,8 +20,9 @@ from situ_agent.background import on_background, run_sync
 from situ_agent.errors import SituError, Unavailable, Unreadable
 from situ_agent.imaging import View
 from situ_agent.perception.action import Action, Verdict
-from situ_agent.perception.answering import CannotSee, answer
+from situ_agent.perception.answering import answer
 from situ_agent.perception.scene import Scene
+from situ_agent.replies.reading import CannotSee
 from situ_agent.results import Answered, Candidate, Event, Sample
 from situ_agent.workflow.state import Json, brief
 from situ_agent.workflow.step import Graph, Origin, Step
