@@ -115,9 +115,7 @@ class Reader:
             verdict = "answer" if opening == ["yes"] else "missing"
         elif self.needs_yes or (
             not self.question.options
-            and verdicts.needs_verdict(
-                sample, self.question.text, is_small=self.is_small, needs_yes=self.needs_yes
-            )
+            and verdicts.needs_verdict(sample, self.question.text, is_small=self.is_small)
         ):
             verdict = await self._ask_verdict(text)
             if not verdict and (self.needs_yes or verdicts.is_wordy(text, self.question.text)):
