@@ -15,6 +15,8 @@ from situ_agent.selection import (
     mean_entropy,
     token_entropy,
 )
+from tests.support.eyes import one_of
+from tests.support.pictures import QUESTION, marked
 
 LN2 = math.log(2)
 
@@ -120,12 +122,15 @@ def test_a_confirmed_close_up_beats_guesses_that_agree():
     assert by_evidence([*four_paths("blue", 0.98), close]) is close
 
 
-def test_agreement_raises_confidence_only_from_other_paths_and_pixels():
+def test_agreement_raises_confidence_most_from_other_paths_and_pixels():
     close = seen("zoom", "blue", 0.9, 0.8, Box(0, 0, 300, 300))
-    copies = [close.model_copy(update={"path": "copy"}), seen("zoom", "blue", 0.9, 0.7, Box(0, 0, 900, 900))]
-    alone = confidence(close, [close])
-    assert confidence(close, [close, *copies]) == pytest.approx(alone)
-    assert confidence(close, [close, *four_paths("Blue.", 0.9)]) > alone + 0.1
+    same_path = seen("zoom", "blue", 0.9, 0.7, Box(0, 0, 900, 900))
+    same_pixels = close.model_copy(update={"path": "other"})
+    apart = seen("other", "Blue.", 0.9, 0.8, Box(0, 0, 900, 900))
+    alone, repeated, copied, backed = (
+        confidence(close, [close, *more]) for more in ([], [same_path], [same_pixels], [apart])
+    )
+    assert alone == pytest.approx(repeated) and alone < copied < backed
 
 
 def test_the_weights_decide():
@@ -158,3 +163,16 @@ def test_a_file_that_is_no_calibration_is_refused(tmp_path, text, cause):
         (tmp_path / "file.json").write_text(text)
     with pytest.raises(SituError, match=cause):
         Calibration.read(tmp_path / "file.json")
+
+
+@pytest.mark.parametrize("chance", [0.98, 0.7])
+def test_junk_from_the_close_ups_loses_in_a_whole_question(make, server, chance):
+    def junk_in_close_ups(seen):  # Only a close-up is sent beside an overview.
+        if seen.kind == "answer" and len(seen.jpegs) == 2:
+            return [one_of("addCriterion", chance, ["~", "^"])]
+        return None
+
+    server.script = junk_in_close_ups
+    result = make().ask(marked(box=Box(100, 100, 200, 200)), QUESTION)
+    assert "addCriterion" in [candidate.answer for candidate in result.candidates]
+    assert result.answer == "blue"

@@ -51,6 +51,21 @@ def parser() -> argparse.ArgumentParser:
     )
     many = argparse.ArgumentParser(add_help=False)
     many.add_argument("--concurrency", type=_positive, default=8, metavar="N", help="questions at a time (8)")
+    opens = argparse.ArgumentParser(add_help=False)
+    opens.add_argument(
+        "--allow-folder",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder whose images may be named by path",
+    )
+    opens.add_argument(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="HOST",
+        help="a host whose images may be named by URL",
+    )
 
     main_parser = argparse.ArgumentParser(
         prog="situ", description="Answers about small details in large images."
@@ -71,6 +86,28 @@ def parser() -> argparse.ArgumentParser:
     batch.add_argument("question", metavar="QUESTION")
     batch.add_argument(
         "--out", required=True, metavar="FILE", help="a .jsonl or .csv file; run again to resume"
+    )
+
+    serve = commands.add_parser(
+        "serve", parents=[shared, opens], help="answer as an OpenAI-compatible endpoint"
+    )
+    serve.add_argument(
+        "--host", default="127.0.0.1", help="the address to listen on; any but loopback needs a key"
+    )
+    serve.add_argument("--port", type=_positive, default=8080, metavar="N", help="the port (8080)")
+    serve.add_argument(
+        "--api-key", metavar="KEY", help="the key that clients must send; better set as SITU_SERVE_KEY"
+    )
+    serve.add_argument(
+        "--max-waiting",
+        type=int,
+        default=256,
+        metavar="N",
+        help="questions that may wait; more get a 429 (256)",
+    )
+
+    commands.add_parser(
+        "mcp", parents=[shared, opens], help="offer ask_about_image to an MCP client, over stdio"
     )
 
     run = commands.add_parser(

@@ -26,8 +26,8 @@ class SelectorWeights(_Strict):
     """Equal to the entropy's weight, so that the two multiply as probabilities do."""
     scout: float = Field(default=0.5, ge=0)
     """A scout sees less than the model does, so it counts half as much as the model's probe."""
-    agreement: float = Field(default=2.25, ge=0)
-    """Three sure views from different paths outweigh one confirmed close-up, and two do not."""
+    agreement: float = Field(default=2.0, ge=0)
+    """Four paths that surely agree outweigh one confirmed close-up, and two do not."""
 
 
 class ConfidenceWeights(_Strict):

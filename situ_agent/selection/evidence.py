@@ -23,6 +23,8 @@ _LEAST_CHANCE = 0.01
 _NEUTRAL_SCOUT_SCORE = 0.5
 """What a view counts as if no scout proposed it."""
 _SAME_PIXELS_IOU = 0.8
+_REPEAT_SHARE = 0.5
+"""Each further path on the same pixels counts half as much as the last, so all of them add less than one."""
 
 
 def answer_key(answer: str | None) -> str:
@@ -48,23 +50,28 @@ def evidence_score(candidate: Candidate) -> float:
     return _log_support(candidate) - _entropy(candidate)
 
 
-def _are_near_copies(one: Candidate, other: Candidate) -> bool:
-    """Views from one path, or of the same pixels, tend to make the same mistake."""
-    if one.image != other.image:
+def _show_the_same(one: Candidate, other: Candidate) -> bool:
+    if not one.view or not other.view or one.view.image != other.view.image:
         return False
-    if one.path == other.path:
-        return True
-    return bool(one.view and other.view and one.view.bounds.iou(other.view.bounds) >= _SAME_PIXELS_IOU)
+    return one.view.bounds.iou(other.view.bounds) >= _SAME_PIXELS_IOU
 
 
 def _agreement(candidates: Sequence[Candidate]) -> dict[str, float]:
-    """For each answer, the strength of its independent witnesses other than the strongest."""
+    """For each answer, the strength of the paths that give it, other than the strongest.
+
+    The views of one path tend to make the same mistake, so only its strongest counts.
+    """
     witnesses: dict[str, list[Candidate]] = defaultdict(list)
+    agreement: dict[str, float] = defaultdict(float)
     for candidate in sorted(candidates, key=evidence_score, reverse=True):
-        counted = witnesses[answer_key(candidate.answer)]
-        if not any(_are_near_copies(candidate, other) for other in counted):
-            counted.append(candidate)
-    return {key: sum(math.exp(evidence_score(c)) for c in each[1:]) for key, each in witnesses.items()}
+        key = answer_key(candidate.answer)
+        if any(candidate.path == other.path for other in witnesses[key]):
+            continue
+        if witnesses[key]:
+            repeats = sum(_show_the_same(candidate, other) for other in witnesses[key])
+            agreement[key] += math.exp(evidence_score(candidate)) * _REPEAT_SHARE**repeats
+        witnesses[key].append(candidate)
+    return agreement
 
 
 def selector_signals(candidates: Sequence[Candidate]) -> list[Signals]:
