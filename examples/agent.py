@@ -9,6 +9,7 @@ from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
 
 from situ_agent import Situ
+from situ_agent.agents.middleware import CompactAgentState
 
 situ = Situ()
 planner = ChatOpenAI(
@@ -16,7 +17,9 @@ planner = ChatOpenAI(
     model=os.environ.get("PLANNER_MODEL", "planner"),
     api_key=SecretStr(os.environ.get("PLANNER_API_KEY", "EMPTY")),
 )
-agent = create_agent(planner, tools=[situ.as_tool()], middleware=[situ.middleware()])
+agent = create_agent(
+    planner, tools=[situ.as_tool()], middleware=[situ.middleware()], state_schema=CompactAgentState
+)
 
 photo = base64.b64encode(Path(__file__).with_name("wine.jpg").read_bytes()).decode()
 content = [

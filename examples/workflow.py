@@ -2,24 +2,24 @@
 
 from pathlib import Path
 
-from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.graph import END, START, StateGraph
 
-from situ_agent import Situ
+from situ_agent import CompactMessagesState, Situ
 
 photo = Path(__file__).with_name("wine.jpg")
 situ = Situ(allow_folders=[photo.parent])
 
 
-def route(state: MessagesState) -> str:
+def route(state: CompactMessagesState) -> str:
     result = state["messages"][-1].response_metadata.get("situ")
-    return END if result and result["confidence"] >= 0.5 else "review"
+    return END if result and result["status"] != "unsure" else "review"
 
 
-def review(state: MessagesState) -> dict[str, list[tuple[str, str]]]:
+def review(state: CompactMessagesState) -> dict[str, list[tuple[str, str]]]:
     return {"messages": [("ai", "That answer is unsure, so it has been queued for review.")]}
 
 
-builder = StateGraph(MessagesState)
+builder = StateGraph(CompactMessagesState)
 builder.add_node("vqa", situ.as_node())
 builder.add_node(review)
 builder.add_edge(START, "vqa")

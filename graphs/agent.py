@@ -7,6 +7,7 @@ from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
 
 from graphs.shared import situ
+from situ_agent.agents.middleware import CompactAgentState
 
 planner = ChatOpenAI(
     base_url=os.environ.get("PLANNER_BASE_URL", "http://localhost:8001/v1"),
@@ -14,4 +15,6 @@ planner = ChatOpenAI(
     api_key=SecretStr(os.environ.get("PLANNER_API_KEY", "EMPTY")),
     timeout=120,
 )
-graph = create_agent(planner, tools=[situ.as_tool()], middleware=[situ.middleware()])
+graph = create_agent(
+    planner, tools=[situ.as_tool()], middleware=[situ.middleware()], state_schema=CompactAgentState
+)

@@ -2,25 +2,21 @@
 
 import base64
 import json
+from typing import TypedDict
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
 
-from situ_agent import Result, SituError
+from situ_agent import CompactMessagesState, Result, SituError
 from situ_agent.results import Located, Selected
+from tests.support.graphs import THREAD, around
 from tests.support.pictures import QUESTION, SPOT, as_url, asking, encoded, marked, scene, textured_8k
 from tests.support.processes import run_python
 
-THREAD = {"configurable": {"thread_id": "1"}}
 URL, DATA = as_url(marked()), base64.b64encode(marked()).decode()
-
-
-def around(node, checkpointer=None, state=MessagesState):
-    return StateGraph(state).add_node("vqa", node).add_edge(START, "vqa").compile(checkpointer)
 
 
 @pytest.mark.parametrize(
@@ -83,10 +79,9 @@ def test_follow_ups_use_the_latest_image_and_the_earlier_turns(make):
 
 
 def test_of_several_images_it_says_which_answered(make):
-    message = asking(QUESTION, encoded(scene()), marked("green"), b"broken")
+    message = asking(QUESTION, encoded(scene()), marked("green"), encoded(scene()))
     reply = around(make().as_node()).invoke({"messages": [message]})["messages"][-1]
     assert (reply.text, reply.response_metadata["situ_image"]) == ("green (from image 2 of 3)", 1)
-    assert "Image 3 was left out" in reply.response_metadata["situ"]["notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -95,6 +90,7 @@ def test_of_several_images_it_says_which_answered(make):
         (asking(QUESTION), "no image"),
         (asking("", marked()), "What would you like to know"),
         (asking(QUESTION, b"text"), "not an image"),
+        (asking(QUESTION, marked(), b"text"), "Image 2: The file is not an image"),
         (asking(QUESTION, *[b"x"] * 17), "limit of 16"),
         (HumanMessage([QUESTION, {"type": "image", "file_id": "file-1"}]), "file id"),
     ],
@@ -102,7 +98,7 @@ def test_of_several_images_it_says_which_answered(make):
 def test_what_the_user_can_fix_is_said_to_them(make, server, message, said):
     reply = around(make().as_node()).invoke({"messages": [message]})["messages"][-1]
     assert said in reply.text and reply.response_metadata["situ_error"]
-    assert not server.requests
+    assert not any(seen.jpegs for seen in server.requests)
 
 
 def test_a_question_asked_before_its_image_is_answered(make):
@@ -121,7 +117,7 @@ RESUME = """
 import sys
 from langgraph.checkpoint.sqlite import SqliteSaver
 from situ_agent import Situ
-from tests.test_node import THREAD, around
+from tests.support.graphs import THREAD, around
 with SqliteSaver.from_conn_string(sys.argv[1]) as saver:
     chat = around(Situ().as_node(), saver)
     print(chat.invoke({"messages": ["What colour is it?"]}, THREAD)["messages"][-1].text)
@@ -175,3 +171,49 @@ async def test_stream_and_astream_give_typed_events(make):
         }
         assert isinstance(events[-1], Selected) and events[-1].result.answer == "blue"
         assert all(json.loads(event.model_dump_json())["type"] for event in events)
+
+
+class Job(TypedDict):
+    photo: bytes
+    query: str
+    vqa: dict
+
+
+def test_a_state_without_messages_names_its_keys(make):
+    situ, job = make(preset="fast"), {"photo": marked(), "query": QUESTION}
+    with pytest.raises(SituError, match=r"no `messages`.*image_key"):
+        around(situ.as_node(), state=Job).invoke(job)
+    graph = around(situ.as_node(image_key="photo", question_key="query", output_key="vqa"), state=Job)
+    assert Result.model_validate(graph.invoke(job)["vqa"]).answer == "blue"
+    with pytest.raises(SituError, match="no value for 'photo'"):
+        graph.invoke({"query": QUESTION})
+
+
+def test_a_stored_result_draws_its_report(make):
+    reply = around(make().as_node()).invoke({"messages": [asking(QUESTION, marked())]})["messages"][-1]
+    result = Result.model_validate(reply.response_metadata["situ"])
+    assert "<img" not in result.to_html()
+    assert result.about(marked(), QUESTION).to_html().count("<img") > 3
+
+
+def test_ten_turns_stay_under_four_photos_with_ids_that_stay_the_same(make, tmp_path):
+    photo = marked() + bytes(1_600_000)
+    with SqliteSaver.from_conn_string(str(tmp_path / "thread")) as saver:
+        chat = around(make(preset="fast").as_node(), saver, CompactMessagesState)
+        chat.invoke({"messages": [asking(QUESTION, photo)]}, THREAD)
+        for turn in [
+            each for _ in range(3) for each in (QUESTION, ("user", QUESTION), HumanMessage(QUESTION))
+        ]:
+            ids = [message.id for message in chat.invoke({"messages": [turn]}, THREAD)["messages"]]
+        assert [message.id for message in chat.get_state(THREAD).values["messages"]] == ids
+        assert len(set(ids)) == 20
+        chat.update_state(THREAD, {"messages": [RemoveMessage(ids[2])]})
+        assert [message.id for message in chat.get_state(THREAD).values["messages"]] == ids[:2] + ids[3:]
+    assert (tmp_path / "thread").stat().st_size < 4 * len(photo)
+
+
+def test_a_thread_of_plain_messages_goes_on_as_a_compact_one(make):
+    saver, node = InMemorySaver(), make(preset="fast").as_node()
+    around(node, saver).invoke({"messages": [asking("Is there a marker?", marked())]}, THREAD)
+    output = around(node, saver, CompactMessagesState).invoke({"messages": ["What colour is it?"]}, THREAD)
+    assert [message.text for message in output["messages"][1::2]] == ["yes", "blue"]

@@ -2,21 +2,26 @@
 
 import json
 import re
+import sqlite3
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.sqlite import SqliteSaver
 
 from situ_agent import Result, SituError
+from situ_agent.agents.middleware import CompactAgentState
 from situ_agent.imaging import access
+from tests.support.graphs import THREAD
 from tests.support.pictures import QUESTION, as_url, asking, marked
 from tests.support.planner import FakePlanner
 from tests.support.server import Loopback
 
 
-def agent_on(planner, situ, tool=None):
+def agent_on(planner, situ, **settings):
     model = ChatOpenAI(base_url=planner.origin, api_key="key", model="planner")
-    return create_agent(model, tools=[tool or situ.as_tool()], middleware=[situ.middleware()])
+    return create_agent(model, tools=[situ.as_tool()], middleware=[situ.middleware()], **settings)
 
 
 async def test_a_text_only_planner_gets_references_and_the_result_as_artifact(make):
@@ -133,3 +138,24 @@ def test_a_fetch_is_bounded_and_checked_at_each_redirect(make, monkeypatch):
         with pytest.raises(SituError, match="took over"):
             graph_answer(situ, f"{files.origin}/stall")
         assert not other.paths
+
+
+def test_options_may_come_as_json_text(make):
+    arguments = {"question": QUESTION, "image": as_url(marked()), "options": '["red", "blue"]'}
+    assert make(preset="fast").as_tool().invoke(arguments).startswith("Answer: blue")
+
+
+def test_no_base64_reaches_the_planner_and_a_compact_thread_stays_small(make):
+    photo = marked("red") + bytes(1_000_000)
+    call = AIMessage("", tool_calls=[{"id": name, "name": "shoot", "args": {}} for name in "ab"])
+    results = [
+        ToolMessage(json.dumps({"shot": as_url(photo)}), tool_call_id="a"),
+        ToolMessage("Done.", tool_call_id="b", artifact=[marked("red")]),
+    ]
+    situ, saver = make(preset="fast"), SqliteSaver(sqlite3.connect(":memory:", check_same_thread=False))
+    with FakePlanner() as planner:
+        agent = agent_on(planner, situ, state_schema=CompactAgentState, checkpointer=saver)
+        agent.invoke({"messages": [("user", "Shoot."), call, *results, ("user", QUESTION)]}, THREAD)
+        assert agent.invoke({"messages": [QUESTION]}, THREAD)["messages"][-1].text.startswith("Answer: red")
+    assert all(len(raw) < 5000 and raw.count(b"Attached image") == 2 for raw in planner.requests)
+    assert len(saver.conn.serialize()) < 4 * len(photo)

@@ -8,10 +8,10 @@ import pytest
 from langsmith import Client, tracing_context
 
 from situ_agent import shrink_images
+from tests.support.graphs import around
 from tests.support.pictures import QUESTION, as_url, asking, marked, textured_8k
 from tests.support.processes import run_python
 from tests.support.server import Loopback
-from tests.test_node import around
 
 
 class LangSmith(Loopback):
@@ -61,10 +61,11 @@ def traced(langsmith, work, **settings):
 def test_a_question_is_one_small_readable_tree(make, langsmith, monkeypatch, preset, path):
     monkeypatch.setenv("SITU_API_KEY", "the-secret-key")
     situ = make(preset=preset)
-    traced(langsmith, lambda: situ.graph.invoke({"image": as_url(textured_8k()), "question": QUESTION}))
+    traced(langsmith, lambda: situ.ask(as_url(textured_8k()), QUESTION))
     (root,) = langsmith.under(None).values()
     steps = langsmith.under(root)
-    assert set(steps) == {"prepare", "entropy_reducer", *situ.preset.paths}
+    assert {"prepare", "entropy_reducer", "direct", path} <= set(steps)
+    assert set(steps) <= {"prepare", "plan", "entropy_reducer", *situ.preset.paths}
     inside = {(run["run_type"], run["name"]): run for run in langsmith.within(steps[path])}
     assert {("tool", path), ("llm", "probe"), ("llm", "answer")} <= set(inside)
     assert "data:image/jpeg;base64," in json.dumps(inside["llm", "answer"]["inputs"])
@@ -98,7 +99,7 @@ def test_langsmiths_variables_are_enough_and_hide_inputs_is_honoured(server, lan
 
 
 def test_a_parents_images_are_left_alone_unless_it_shrinks_them(make, langsmith):
-    chat = around(make().as_node())
+    chat = around(make().as_node(style="brief"))
     traced(langsmith, lambda: chat.invoke({"messages": [asking(QUESTION, marked())]}))
     assert as_url(marked()).encode() in langsmith.uploaded
     (root,) = langsmith.under(None).values()

@@ -9,6 +9,7 @@ from langgraph.config import get_stream_writer
 
 from situ_agent.agents.phrasing import brief, phrase
 from situ_agent.conversation import Conversation
+from situ_agent.conversation.options import split_options
 from situ_agent.errors import InputError
 from situ_agent.question import Question
 from situ_agent.results import Event, Result
@@ -47,12 +48,12 @@ def open_question(conversation: Conversation) -> Asking:
         raise InputError(
             "What would you like to know about the image?" if conversation.attachments else NO_IMAGE
         )
-    asked = Question.checked(question, history=conversation.history)
+    asked = Question.checked(*split_options(question), conversation.history)
     return Asking(images_of(conversation), asked, must_look=conversation.has_new_image)
 
 
 async def reply_to(
-    pipeline: Pipeline, asking: Asking, *, style: Style, system: str = "", skips_chat: bool = False
+    pipeline: Pipeline, asking: Asking, conversation: Conversation, *, style: Style, skips_chat: bool = False
 ) -> tuple[Result, str]:
     """The result, and the reply that says it. With `skips_chat`, small talk gets no reply."""
     async with pipeline.answered(asking) as (result, run):
@@ -65,9 +66,9 @@ async def reply_to(
             question, model = asking.question, pipeline.settings.model
             text = await phrase(
                 result,
-                said=question.text,
+                said=conversation.question or question.text,
                 history=question.history,
-                system=system,
+                system=conversation.system,
                 model=model,
                 send=run.send,
             )

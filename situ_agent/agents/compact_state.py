@@ -19,11 +19,16 @@ def _add_messages(messages: Any, writes: Sequence[Any]) -> Any:
         # The writes are replayed at every read, so a missing id must come out the same each time.
         place = f"{len(messages)} {messages[-1].id if messages else ''}"
         ids = (uuid.uuid5(uuid.NAMESPACE_OID, f"{place} {at} {each.text}") for at, each in enumerate(new))
-        named = [
+        named: Any = [
             each.model_copy(update={"id": each.id or str(id)}) for each, id in zip(new, ids, strict=True)
         ]
-        messages = add_messages(messages, list(named))
+        messages = add_messages(messages, named)
     return messages
+
+
+CompactMessages = Annotated[
+    list[AnyMessage], DeltaChannel(_add_messages, snapshot_frequency=_WRITES_A_SNAPSHOT)
+]
 
 
 class CompactMessagesState(TypedDict):
@@ -33,4 +38,4 @@ class CompactMessagesState(TypedDict):
         StateGraph(CompactMessagesState).add_node("vqa", situ.as_node())
     """
 
-    messages: Annotated[list[AnyMessage], DeltaChannel(_add_messages, snapshot_frequency=_WRITES_A_SNAPSHOT)]
+    messages: CompactMessages

@@ -2,13 +2,20 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, Required
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.messages import AnyMessage
 
+from situ_agent.agents.compact_state import CompactMessages
 from situ_agent.conversation import Attachment, attachments_in, replacing_attachments
 from situ_agent.prompting import prompt
+
+
+class CompactAgentState(AgentState[Any]):
+    """`CompactMessagesState` for an agent: `create_agent(..., state_schema=CompactAgentState)`."""
+
+    messages: Required[CompactMessages]  # type: ignore[misc]
 
 
 class ImageReferences(AgentMiddleware[Any, Any]):

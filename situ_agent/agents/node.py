@@ -61,8 +61,8 @@ class Node:
             result, text = await reply_to(
                 self.pipeline,
                 self._asking(state, conversation, origin),
+                conversation,
                 style=self.style,
-                system=conversation.system,
                 skips_chat=self.other_turns == "pass",
             )
         except InputError as error:

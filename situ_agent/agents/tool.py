@@ -56,7 +56,9 @@ def build_tool(pipeline: Pipeline, path: Path | None = None) -> BaseTool:
             result = await pipeline.answer(asking)
         except SituError as error:
             raise ToolException(str(error)) from None
-        return await asyncio.to_thread(_summary, result, attachments[result.image]), stored(result)
+        return summary(result, await asyncio.to_thread(lambda: attachments[result.image].reference)), stored(
+            result
+        )
 
     def call(runtime: ToolRuntime[Any, Any] = None, **given: Any) -> _Output:  # type: ignore[assignment]
         return run_sync(ask(_Arguments(**given), runtime, Origin(None)))
@@ -91,7 +93,8 @@ def _meant(image: str | None, state: Any) -> list[Attachment]:
     return [Attachment(name)]
 
 
-def _summary(result: Result, attachment: Attachment) -> str:
+def summary(result: Result, image: str) -> str:
+    """A result as text for a planner. `image` is what the planner calls the image."""
     width, height = result.image_size
     where = f"boxes {[list(box) for box in result.evidence]}" if result.evidence else "all"
     page = f"page {result.page} of " if result.page else ""
@@ -100,7 +103,7 @@ def _summary(result: Result, attachment: Attachment) -> str:
             # A guess about a thing that was not seen would be passed on as a fact.
             "Answer: not found" if result.status == "not_found" else f"Answer: {result.answer}",
             f"Confidence {result.confidence:.2f} of 1; uncertainty {result.uncertainty:.2f}.",
-            f"Looked at {where} of {page}{attachment.reference} ({width}x{height}).",
+            f"Looked at {where} of {page}{image} ({width}x{height}).",
             f"Status: {result.status}. {result.reason or ''}".strip(),
             *result.notes,
         ]

@@ -88,6 +88,12 @@ class Conversation:
         )
 
     @property
+    def texts(self) -> list[tuple[bool, str]]:
+        """Each message's text but the system's, after whether it is on the user's side."""
+        spoken = (message for message in self._messages if not isinstance(message, SystemMessage))
+        return [(not isinstance(each, AIMessage), text) for each in spoken if (text := text_of(each))]
+
+    @property
     def question(self) -> str:
         """The user's last words. They may have come before the image, as in "my app is broken"."""
         if not self._asked:

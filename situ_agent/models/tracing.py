@@ -47,15 +47,17 @@ async def model_run(name: str, model_name: str, request: Request) -> AsyncIterat
     except BaseException as error:
         await run.on_llm_error(error)
         raise
-    await run.on_llm_end(_as_llm_result(replies[0]))
+    await run.on_llm_end(_as_llm_result(replies[0], name))
 
 
-def _as_llm_result(reply: Reply) -> LLMResult:
+def _as_llm_result(reply: Reply, name: str) -> LLMResult:
     messages = []
     for completion in reply.completions:
         entropies = [token_entropy(value for _, value in p.top) for p in spoken_part(completion).positions]
         metadata = {"mean_entropy": sum(entropies) / len(entropies)} if entropies else {}
-        messages.append(AIMessage(completion.text, response_metadata=metadata))
+        # A plan repeats the question, which LangSmith hides in inputs only.
+        text = "The plan is in each path's input." if name.startswith("plan") else completion.text
+        messages.append(AIMessage(text, response_metadata=metadata))
     messages[0].usage_metadata = {
         "input_tokens": reply.prompt_tokens,
         "output_tokens": reply.completion_tokens,

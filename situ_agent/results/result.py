@@ -5,10 +5,11 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, PrivateAttr
 
 from situ_agent.errors import Status
-from situ_agent.imaging import Box, ImageInput, Photo, Size, View
+from situ_agent.imaging import Box, ImageInput, Photo, Renderer, Size, View
 from situ_agent.results.plan import Plan
 
 ResultStatus = Literal["answered", "unsure", "not_found"]
+_LEAST_MARGIN = 96
 
 
 class Token(BaseModel):
@@ -117,6 +118,15 @@ class Result(BaseModel):
         """Attach the image and question, so that the result can show its views."""
         self._photo, self._question = Photo.open(image), question
         return self
+
+    def evidence_jpeg(self, long_side: int = 1024) -> bytes | None:
+        """The evidence, framed, with its surroundings. None without evidence, or without `ask` or `about`."""
+        if not self.evidence or not self._photo:
+            return None
+        photo = self._photo.at_page(self.page) if self.page else self._photo
+        union = Box.union(self.evidence)
+        view = photo.view.crop(union.padded(max(union.long_side // 2, _LEAST_MARGIN))).draw(self.evidence)
+        return Renderer(photo).thumbnail(view, long_side, quality=85)
 
     def to_html(self) -> str:
         """One self-contained page. It has pictures if the result came from `ask`, or after `about`."""

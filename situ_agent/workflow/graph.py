@@ -9,10 +9,15 @@ from langgraph.types import TracePolicy, omit_payload
 from situ_agent.results import Plan
 from situ_agent.workflow.nodes import Nodes
 from situ_agent.workflow.settings import Settings
+from situ_agent.workflow.stages import as_path
 from situ_agent.workflow.state import NodeInput, QuestionInput, QuestionOutput, State, brief
 from situ_agent.workflow.step import OWN_LIMITS, Graph, Origin, Step
 
 REDUCER = "entropy_reducer"
+
+
+def _plan_alone(state: NodeInput) -> dict[str, Any]:
+    return {"plan": state.get("plan")}
 
 
 def build_graph(settings: Settings) -> Graph:
@@ -26,7 +31,7 @@ def build_graph(settings: Settings) -> Graph:
 
     def add(step: Step, reads: Any, traced: Any = brief, *, defer: bool = False) -> None:
         # Inputs hold the image. Outputs must not repeat the question, which LangSmith hides in inputs only.
-        policy = TracePolicy(process_inputs=omit_payload, process_outputs=traced)
+        policy = TracePolicy(process_inputs=_plan_alone, process_outputs=traced)
         builder.add_node(step.get_name(), step, input_schema=reads, trace_policy=policy, defer=defer)
 
     async def fan_out(state: NodeInput, origin: Origin) -> list[str]:
@@ -45,7 +50,9 @@ def build_graph(settings: Settings) -> Graph:
         builder.add_edge(node, REDUCER)
     add(Step(REDUCER, nodes.reduce), State, defer=True)
 
-    first, *later = ([node_of[path.name] for path in stage.paths] for stage in settings.preset.stages)
+    first, *later = (
+        [node_of[as_path(path).name] for path in stage.paths] for stage in settings.preset.stages
+    )
     before = "plan" if settings.preset.plans else "prepare"
     builder.add_conditional_edges(before, Step("fan_out", fan_out), [*first, REDUCER])
     again = [*dict.fromkeys(node for stage in later for node in stage), REDUCER] if later else []

@@ -116,7 +116,10 @@ class Nodes:
                 result.about(subject.photo, state["question"])
         (run.emit or get_runtime().stream_writer)(Selected(path=result.path, result=result))
         leftovers = dict.fromkeys(name for name in _EXTRAS if state.get(name) is not None)
-        return update | leftovers | {"stage": None, "result": result.model_dump(mode="json")}
+        # A caller with a run has the result from the event. Its copy here is for the trace, whose outputs
+        # LangSmith does not hide, so it leaves out what repeats the question.
+        hidden = {"plan", "parts", "reason"} if run.emit else None
+        return update | leftovers | {"stage": None, "result": result.model_dump(mode="json", exclude=hidden)}
 
     def _run(self, state: NodeInput) -> Run:
         """The caller's, where `ask` or the node started the graph. Otherwise the first node makes one."""

@@ -163,7 +163,7 @@ async def _answer_view(view: View, track: Track) -> Json:
 
 
 async def _answer_views(state: PathState, origin: Origin) -> PathState:
-    tracks: list[Track] = get_runtime().context
+    tracks = get_runtime(list[Track]).context
     answers = (
         _answer_view(View.model_validate(each["view"]), tracks[each["scene"]]) for each in state["views"]
     )

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from situ_agent.errors import SituError
+from situ_agent.models import Completion, Request
 from situ_agent.question import Question
-from situ_agent.results import Event, Plan, Result, Selected
+from situ_agent.results import Event, Plan, Result, Selected, Usage
 from situ_agent.workflow.graph import build_graph
 from situ_agent.workflow.nodes import digest
 from situ_agent.workflow.run import Images, Run
@@ -38,6 +39,19 @@ class Asking:
 class Pipeline:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.graph = settings, build_graph(settings)
+        paths = settings.preset.all_paths.values()
+        self._may_pause = not all(step.is_built_in for path in paths for step in path.steps)
+
+    async def load(self) -> None:
+        """Find or load the model and the scouts now, so that the first question need not wait."""
+        await self.settings.model.ready()
+        await self.settings.scouts.loaded()
+
+    async def pass_on(self, request: Request) -> tuple[Completion, Usage]:
+        """Send a request without images to the model as it is, through the same gate."""
+        run = Run(self.settings, Images((), 0), None)
+        async with run.admitted():
+            return (await run.send("chat", request)).completions[0], run.usage_since_last()
 
     async def answer(self, asking: Asking) -> Result:
         """Runs on the background loop."""
@@ -64,17 +78,23 @@ class Pipeline:
                 given = QuestionInput(
                     image=run.label, question=question.text, history=[*map(list, question.history)]
                 )
-                given |= {"options": list(question.options), "must_look": asking.must_look}  # type: ignore[typeddict-item]
+                given |= {"options": list(question.options), "must_look": asking.must_look}
                 if asking.plan:
                     given["given_plan"] = asking.plan.model_dump(mode="json")
                 config = asking.config if asking.origin else _standing_alone(asking.config)
-                await (asking.origin or Origin(None)).call(self.graph, given, run, config, name=asking.name)
-                if not results:
+                # If one tool call pauses, the others of its node run again, and must know that they finished.
+                keeps_steps = bool(asking.name) and self._may_pause
+                origin = asking.origin or Origin(None)
+                output = await origin.call(
+                    self.graph, given, run, config, name=asking.name, keeps_steps=keeps_steps
+                )
+                if not output.get("result"):
                     raise SituError(
                         "An action called interrupt(), which needs a checkpointed graph. "
                         "Use as_node(), as_tool() or situ.graph.builder.compile(checkpointer=...)."
                     )
-                yield results[0], run
+                # A call that had finished before a pause emits nothing more.
+                yield results[0] if results else Result.model_validate(output["result"]), run
         finally:
             run.deadline.end()
 
@@ -83,4 +103,4 @@ def _standing_alone(config: RunnableConfig | None) -> RunnableConfig:
     """Inside a graph's node, keep its trace and the user's own keys, but not its checkpointer or its task."""
     inherited = ensure_config().get("configurable", {}) | (config or {}).get("configurable", {})
     own = {key: value for key, value in inherited.items() if not key.startswith(("__", "checkpoint_"))}
-    return (config or {}) | {"configurable": own | {"checkpoint_ns": "situ"}}
+    return {**(config or RunnableConfig()), "configurable": own | {"checkpoint_ns": "situ"}}

@@ -1,5 +1,6 @@
 """The graph's state. What is checkpointed is plain JSON."""
 
+import json
 import uuid
 from collections.abc import Sequence
 from typing import Annotated, Any, NotRequired, Self
@@ -23,6 +24,9 @@ class Live(dict[str, Any]):
         super().__init__(images=uuid.uuid4().hex)
         self.run: Run | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
 
 class LiveChannel(UntrackedValue[Live]):
     """Never checkpointed, and new for each invocation, so also after a resume."""
@@ -35,6 +39,11 @@ class LiveChannel(UntrackedValue[Live]):
 
 def _last(known: Any, writes: Sequence[Any]) -> Any:
     return writes[-1]
+
+
+def _copied(known: Json | None, new: Json | None) -> Any:
+    """A cache key is a pickle, which differs for equal data if its strings are shared differently."""
+    return json.loads(json.dumps(new))
 
 
 def _merged(known: Json, new: Json | None) -> Json:
@@ -71,7 +80,7 @@ class NodeInput(Extras):
     question: str
     asked: Json
     live: Annotated[Live, LiveChannel(Live)]
-    plan: Json | None
+    plan: Annotated[Json | None, _copied]
     planned_for: str
     """A hash of the question that the plan was made for. After `update_state`, it no longer matches."""
     stage: int | None

@@ -9,6 +9,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, e
 from langchain_core.runnables.config import set_config_context
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Durability
 
 from situ_agent.background import in_own_thread, on_background, on_loop, run_sync
 from situ_agent.limits import MAX_PATHS
@@ -26,7 +27,14 @@ class Origin:
     loop: asyncio.AbstractEventLoop | None
 
     async def call(
-        self, graph: Graph, input: Any, context: Any, config: RunnableConfig | None = None, *, name: str = ""
+        self,
+        graph: Graph,
+        input: Any,
+        context: Any,
+        config: RunnableConfig | None = None,
+        *,
+        name: str = "",
+        keeps_steps: bool = False,
     ) -> Any:
         """Run a subgraph. `name` keeps its checkpoints apart from others that the same node starts."""
         configurable = (config or {}).get("configurable") or ensure_config().get("configurable", {})
@@ -38,9 +46,14 @@ class Origin:
             config["configurable"] = configurable | {"checkpoint_ns": namespace}
         # It borrows the parent's checkpointer, which works only in the parent's way: sync, or on its loop.
         # With "exit", it stores something only if it pauses or fails.
+        durability: Durability | None = None if keeps_steps else "exit"
         if self.loop:
-            return await on_loop(graph.ainvoke(input, config, context=context, durability="exit"), self.loop)
-        return await in_own_thread(lambda: graph.invoke(input, config, context=context, durability="exit"))
+            return await on_loop(
+                graph.ainvoke(input, config, context=context, durability=durability), self.loop
+            )
+        return await in_own_thread(
+            lambda: graph.invoke(input, config, context=context, durability=durability)
+        )
 
 
 class Step(RunnableLambda[Any, Any]):
