@@ -1,0 +1,1 @@
+"""The graph for other programs: an OpenAI-compatible endpoint, and an MCP server."""
