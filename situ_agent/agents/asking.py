@@ -81,5 +81,9 @@ async def reply_to(
 
 def stored(result: Result) -> dict[str, Any]:
     """Plain JSON for a message. Only the winner keeps its tokens, so that checkpoints stay small."""
-    slim = [c.model_copy(update={"samples": c.samples[: c.rank == 1]}) for c in result.candidates]
-    return result.model_copy(update={"candidates": slim}).model_dump(mode="json")
+    slim = [
+        c.model_copy(update={"samples": c.samples[: c.rank == 1]}).model_dump(mode="json")
+        | {"view": c.view and c.view.model_dump(mode="json", exclude_defaults=True)}
+        for c in result.candidates
+    ]
+    return result.model_dump(mode="json", exclude={"candidates"}) | {"candidates": slim}
