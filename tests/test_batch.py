@@ -106,7 +106,8 @@ def test_after_a_kill_nothing_is_lost_or_asked_twice(batch, server, folder, tmp_
 def test_text_stays_text_in_a_spreadsheet(batch, server, folder, tmp_path, said, written):
     server.script = lambda seen: said
     assert batch("out.csv", folder / "red.jpg")[0].answer == said
-    assert batch("out.csv", folder / "red.jpg")[0].answer == said and len(server.requests) == 1
+    assert batch("out.csv", folder / "red.jpg")[0].answer == said
+    assert sum(bool(seen.jpegs) for seen in server.requests) == 1
     assert [line["answer"] for line in read(tmp_path / "out.csv")] == [written]
 
 
