@@ -78,7 +78,22 @@ class VisionModel(ABC):
         max_in_flight: int = DEFAULT_MAX_IN_FLIGHT,
         max_waiting: int = DEFAULT_MAX_WAITING,
     ) -> "VisionModel":
-        """A model on vLLM or another OpenAI-compatible server, which is asked for its name if need be."""
+        """A model on vLLM or another OpenAI-compatible server.
+
+        Args:
+            base_url: Such as `http://localhost:8000/v1`.
+            model: Its name on the server. Needed only if the server has several.
+            api_key: By default, `SITU_API_KEY`. It appears in no state, trace, report or error.
+            family: A family's name or a `Family`, where the model's name does not tell.
+            max_in_flight: Requests at a time, for all questions together.
+            max_waiting: Questions that may wait for their turn. One more raises `Overloaded`.
+
+        Raises:
+            SituError: The address or a setting cannot be used.
+
+        Example:
+            VisionModel.connect("http://localhost:8000/v1")
+        """
         from situ_agent.models.served.model import ServedModel
 
         return ServedModel.at(
@@ -93,7 +108,18 @@ class VisionModel(ABC):
         max_in_flight: int = DEFAULT_MAX_IN_FLIGHT,
         max_waiting: int = DEFAULT_MAX_WAITING,
     ) -> "VisionModel":
-        """A served model reached with the address, key and headers of your own `ChatOpenAI`."""
+        """A model reached through your own LangChain chat model, with its address, key and headers.
+
+        Args:
+            chat: Any chat model that takes images and returns logprobs, also under `bind` or `with_retry`.
+            family, max_in_flight, max_waiting: As for `connect`.
+
+        Raises:
+            SituError: It is no chat model, or it cannot give logprobs.
+
+        Example:
+            VisionModel.from_chat_model(ChatOpenAI(base_url="http://localhost:8000/v1", api_key="EMPTY"))
+        """
         from situ_agent.models.served.model import ServedModel
 
         return ServedModel.wrapping(chat, family, max_in_flight)._with_queue_of(max_waiting)
@@ -107,7 +133,17 @@ class VisionModel(ABC):
         exact: bool = False,
         max_waiting: int = DEFAULT_MAX_WAITING,
     ) -> "VisionModel":
-        """A transformers model in this process, by hub name or folder. `exact` turns off lossy speed-ups."""
+        """A transformers model in this process. It needs the `local` extra, and loads on first use.
+
+        Args:
+            model: A name on the Hugging Face hub, or a folder.
+            device: A torch device. By default, a GPU if there is one.
+            exact: Turns off every lossy speed-up.
+            family, max_waiting: As for `connect`.
+
+        Example:
+            VisionModel.embedded("Qwen/Qwen2.5-VL-3B-Instruct")
+        """
         from situ_agent.models.embedded.model import EmbeddedModel
 
         return EmbeddedModel(os.fspath(model), family, device, exact)._with_queue_of(max_waiting)

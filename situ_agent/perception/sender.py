@@ -61,7 +61,9 @@ class Sender:
         family = self.model.family
         limit = family.pixel_limit(detail)
         if self.budget is not None:
-            tokens = max(self.budget * _BUDGET_SHARES[detail], _SMALLEST_VIEW_TOKENS)
+            tokens = max(
+                self.budget * _BUDGET_SHARES[detail] / (len(self.renderers) or 1), _SMALLEST_VIEW_TOKENS
+            )
             limit = min(limit, int(tokens) * family.patch**2)
         return family.size_for(view, limit)
 

@@ -83,11 +83,19 @@ class Usage(BaseModel):
 
 
 class Result(BaseModel):
+    """What a question gives back. Check `status` before you use `answer`.
+
+    Example:
+        if result.status == "answered":
+            print(result.answer, result.evidence)
+    """
+
     answer: str
+    """The short best guess, whatever the status. With options, the chosen one's text."""
     choice: str | None = None
     uncertainty: float
     confidence: float
-    """From 0 to 1; higher answers are right more often."""
+    """From 0 to 1: an estimate of the chance that the answer is right."""
     status: ResultStatus = "answered"
     """`unsure` if the confidence is under `min_confidence`; `not_found` if a search did not see the thing."""
     reason: str | None = None

@@ -1,13 +1,51 @@
 """One result from several: the best of the images or pages asked, and the parts of a double question."""
 
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, groupby
 
+from situ_agent.errors import SituError
 from situ_agent.results import Candidate, Plan, Result
-from situ_agent.workflow.reducer import has_seen
+from situ_agent.workflow.reducer import has_seen, reduce
+from situ_agent.workflow.settings import Settings
+from situ_agent.workflow.subjects import Subject
 
 _WORST_FIRST = ("not_found", "unsure", "answered")
 _NOT_COMPARED = "Each image was asked by itself, and none showed the thing in a close-up."
+
+
+def combine(
+    looked_at: Sequence[tuple[Subject, list[Candidate]]], notes: list[str], settings: Settings
+) -> Result:
+    """Raises `SituError` if one of the questions has no answer from any image."""
+    if not looked_at:
+        return Result(answer="", uncertainty=0, confidence=1, path="plan", image_size=(0, 0), notes=notes)
+    parts = []
+    for _, asked in groupby(looked_at, key=lambda each: each[0].part):
+        results, errors = [], {}
+        for subject, candidates in asked:
+            try:
+                results.append(reduce(candidates, subject, notes, settings))
+            except SituError as error:
+                page = f", page {subject.photo.page}," if subject.photo.page else ""
+                errors[f"Image {subject.image + 1}{page} was left out: {error}"] = error
+        if not results:
+            raise next(iter(errors.values()))
+        best = _best_of(results, subject.plan)
+        # The answer may be in the image that failed.
+        doubt = {"status": "unsure", "reason": next(iter(errors))} if errors else {}
+        parts.append(best.model_copy(update={"plan": subject.plan, "notes": [*best.notes, *errors], **doubt}))
+    return _joined(parts)
+
+
+def is_settled(result: Result, enough: float) -> bool:
+    """Whether each of its questions was answered from a view that showed the thing, surely enough."""
+    ranked = sorted((c for c in result.candidates if c.rank), key=lambda c: c.rank or 0, reverse=True)
+    winners = {c.part: c for c in ranked}.values()
+    return (
+        len(winners) == (len(result.parts) or 1)
+        and all(map(has_seen, winners))
+        and result.confidence >= enough
+    )
 
 
 def _is_confirmed(result: Result) -> bool:
@@ -16,7 +54,7 @@ def _is_confirmed(result: Result) -> bool:
     return bool(winner and result.evidence and has_seen(winner))
 
 
-def best_of(results: Sequence[Result], plan: Plan) -> Result:
+def _best_of(results: Sequence[Result], plan: Plan) -> Result:
     """For one question that was asked of several images or pages."""
     ordered = sorted(
         results, key=lambda r: (_is_confirmed(r), _WORST_FIRST.index(r.status), r.confidence), reverse=True
@@ -30,7 +68,7 @@ def best_of(results: Sequence[Result], plan: Plan) -> Result:
     return best.model_copy(update={"answer": " and ".join(f"image {number}" for number in confirmed)})
 
 
-def joined(parts: Sequence[Result]) -> Result:
+def _joined(parts: Sequence[Result]) -> Result:
     """For several questions in one turn. It is `not_found` only if all of them are."""
     if len(parts) == 1:
         return parts[0]

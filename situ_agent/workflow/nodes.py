@@ -19,9 +19,9 @@ from situ_agent.perception.scene import Scene
 from situ_agent.planning import make_plan
 from situ_agent.question import Question
 from situ_agent.results import Candidate, Located, PathStarted, Plan, Result, Selected, Usage
-from situ_agent.workflow.combining import best_of, joined
+from situ_agent.workflow.combining import combine, is_settled
 from situ_agent.workflow.path_graph import Track, build_path, pending
-from situ_agent.workflow.reducer import has_seen, latest, reduce
+from situ_agent.workflow.reducer import latest
 from situ_agent.workflow.run import Images, Run
 from situ_agent.workflow.settings import Settings
 from situ_agent.workflow.stages import Path, as_path
@@ -97,7 +97,8 @@ class Nodes:
         known = {key: state[key] | update[key] for key in _BY_NODE}  # type: ignore[literal-required]
         is_last = stage + 1 == len(self.stages) or run.deadline.has_passed or plan.kind == "chat"
         try:
-            result, is_enough = self._result(known, plan, subjects, self.stages[stage].enough)
+            result = self._result(known, subjects)
+            is_enough = is_settled(result, self.stages[stage].enough)
         except SituError:
             if is_last:
                 run.paths_run.clear()
@@ -225,47 +226,22 @@ class Nodes:
         usage = {uuid.uuid4().hex[:8]: run.usage_since_last().model_dump()}
         return {"usage": usage, "notes": {node: notes}, "images_sent": run.sender.images_sent}
 
-    def _result(self, known: Json, plan: Plan, subjects: list[Subject], enough: float) -> tuple[Result, bool]:
-        """The result so far, and whether it makes further stages needless."""
+    def _result(self, known: Json, subjects: list[Subject]) -> Result:
+        """From the candidates that were made for these subjects, in any stage so far."""
+        current = _digest_of(subjects)
+        made = {
+            key: [Candidate.model_validate(each) for each in candidates]
+            for key, candidates in known["candidates"].items()
+            if known["answered_for"].get(key) == current
+        }
+
+        def of(subject: Subject) -> list[Candidate]:
+            stages = range(len(self.stages))
+            by_path = ([made.get(f"{stage}/{path}", []) for stage in stages] for path in self.path_graphs)
+            return [c for path in by_path for c in latest([[*filter(subject.made, each)] for each in path])]
+
         notes = [note for _, noted in sorted(known["notes"].items()) for note in noted]
-        if not subjects:
-            return Result(
-                answer="", uncertainty=0, confidence=1, path="plan", image_size=(0, 0), notes=notes
-            ), True
-
-        def made_by(key: str, subject: Subject) -> list[Candidate]:
-            is_current = known["answered_for"].get(key) == _digest_of(subjects)
-            made = map(Candidate.model_validate, known["candidates"][key] if is_current else ())
-            return [
-                c
-                for c in made
-                if (c.part, c.image, c.page) == (subject.part, subject.image, subject.photo.page)
-            ]
-
-        parts = []
-        for number, part in enumerate(parts_of(plan)):
-            results, errors = [], []
-            for subject in (subject for subject in subjects if subject.part == number):
-                candidates = [
-                    candidate
-                    for path in self.path_graphs
-                    for candidate in latest(
-                        [made_by(f"{n}/{path}", subject) for n in range(len(self.stages))]
-                    )
-                ]
-                try:
-                    results.append(reduce(candidates, subject, notes, self.settings))
-                except SituError as error:
-                    errors.append((subject, error))
-            if not results:
-                raise errors[0][1]
-            best = best_of(results, part)
-            best.notes += [f"Image {subject.image + 1} was left out: {error}" for subject, error in errors]
-            best.plan = part
-            parts.append(best)
-        winners = [next((c for c in part.candidates if c.rank == 1), None) for part in parts]
-        has_seen_all = all(winner and has_seen(winner) for winner in winners)
-        return joined(parts), has_seen_all and all(part.confidence >= enough for part in parts)
+        return combine([(subject, of(subject)) for subject in subjects], notes, self.settings)
 
 
 def _digest_of(subjects: list[Subject]) -> str:

@@ -57,7 +57,8 @@ class Run:
     ) -> None:
         given = checked_timeout(timeout) or settings.timeout
         self.settings, self.images, self.emit = settings, images, emit
-        self.deadline = Deadline(given or settings.model.default_timeout, counts_queue=given is not None)
+        by_default = settings.model.default_timeout * max(images.latest, 1)
+        self.deadline = Deadline(given or by_default, counts_queue=given is not None)
         self.sender = Sender(settings.model, self.deadline, settings.budget)
         self.label = ""
         """Stands for the images in the graph's input, where the caller holds them."""

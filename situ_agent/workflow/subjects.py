@@ -1,15 +1,18 @@
 """What a plan comes down to: each of its questions, paired with each image or page to look at."""
 
 import asyncio
+import math
 from dataclasses import dataclass, replace
 
 from situ_agent.errors import InputError
 from situ_agent.imaging import Photo
 from situ_agent.question import Question
-from situ_agent.results import Plan
+from situ_agent.results import Candidate, Plan
 from situ_agent.scouts.pages import likely_pages
 from situ_agent.workflow.run import NO_IMAGE, Run
 
+MAX_QUESTION_PIXELS = 800_000_000
+"""All of a question's images are decoded at once. This is sixteen photos from a 50 MP phone."""
 _PAGES_ASKED = 2
 """The best page and its nearest rival. More would cost a long PDF over three times a short one."""
 MAX_PAGES_SEARCHED = 8
@@ -26,6 +29,9 @@ class Subject:
     photo: Photo
     notes: tuple[str, ...] = ()
 
+    def made(self, candidate: Candidate) -> bool:
+        return (candidate.part, candidate.image, candidate.page) == (self.part, self.image, self.photo.page)
+
 
 def parts_of(plan: Plan) -> list[Plan]:
     return [] if plan.kind == "chat" else [plan, *plan.also]
@@ -41,6 +47,10 @@ async def subjects_of(plan: Plan, asked: Question, run: Run) -> list[Subject]:
         for index, opened in zip(indexes, await run.photos(indexes), strict=True):
             for photo, notes in await asyncio.to_thread(_pages, opened, part, asked.text, run.images.page):
                 subjects.append(Subject(number, part, question, index, photo, notes))
+    if sum({s.photo.key: math.prod(s.photo.size) for s in subjects}.values()) > MAX_QUESTION_PIXELS:
+        raise InputError(
+            f"The images are over the limit of {MAX_QUESTION_PIXELS // 10**6} megapixels in all."
+        )
     return subjects
 
 
