@@ -89,9 +89,9 @@ def read_verdict(spoken: Spoken, *, is_small: bool) -> Verdict | None:
     answer, others = chances.pop("answer"), sum(chances.values())
     if answer + others < 0.5:
         return None
-    if answer >= SURE * (answer + others):
-        return "answer"
-    # A small model takes some honest answers for refusals, so its word is not enough to drop one.
-    return (
-        max(chances, key=chances.__getitem__) if others >= SURE * (answer + others) and not is_small else None
-    )
+    if is_small:
+        # It takes some honest answers for refusals, so its word is not enough to drop one.
+        return "answer" if answer > others else None
+    if max(answer, others) < SURE * (answer + others):
+        return None
+    return "answer" if answer > others else max(chances, key=chances.__getitem__)
