@@ -5,58 +5,115 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from statistics import median
 
-from langgraph.graph import START, MessagesState, StateGraph
+import httpx
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
+from pydantic import BaseModel
 
 from benchmarks.harness import photo, print_table, seconds, stand_in
 from situ_agent import Situ, VisionModel
+from situ_agent.batch import ask_each
 from situ_agent.evaluation import evaluate
+from tests.support.eyes import COLOURS
+from tests.support.graphs import around
+from tests.support.pdfs import marker_page, pdf
 from tests.support.pictures import EIGHT_K, QUESTION, as_url, asking
-from tests.support.processes import SITU
+from tests.support.processes import SITU, free_port, is_listening, wait_until
 
-REPEATS = 3
+REPEATS = 7
+SIZES = ((1024, 768), EIGHT_K)
 
 
-def timings(url: str, size: tuple[int, int], folder: Path) -> dict[str, float]:
-    situ, variants = Situ(VisionModel.connect(url)), itertools.count()
-    chat = StateGraph(MessagesState).add_node("vqa", situ.as_node()).add_edge(START, "vqa").compile()
-    tool, file, cases = situ.as_tool(), folder / "photo.jpg", folder / "cases.jsonl"
-    cases.write_text(json.dumps({"image": file.name, "question": QUESTION, "answer": "blue"}))
-    ways = {
+class Marker(BaseModel):
+    marker_colour: str | None
+
+
+@contextmanager
+def endpoint(url: str) -> Iterator[Callable[[bytes], object]]:
+    port = free_port()
+    with subprocess.Popen([*SITU, "serve", "--port", str(port), "--base-url", url]) as process:
+        try:
+            assert wait_until(lambda: is_listening(port))
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}/v1", timeout=60) as client:
+                yield lambda jpeg: client.post(
+                    "chat/completions", json={"messages": [asking(QUESTION, jpeg)]}
+                ).raise_for_status()
+        finally:
+            process.kill()
+
+
+@contextmanager
+def mcp_tool(url: str, folder: Path) -> Iterator[Callable[[dict[str, str]], object]]:
+    arguments = [*SITU[1:], "mcp", "--base-url", url, "--allow-folder", str(folder)]
+    connecting = Client(StdioServerParameters(command=SITU[0], args=arguments))
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(connecting) as client:
+        yield partial(portal.call, client.call_tool, "ask_about_image")
+
+
+def ways_to_ask(url: str, file: Path, post: Callable, call: Callable) -> dict[str, Callable[[], object]]:
+    situ, cases = Situ(VisionModel.connect(url)), file.parent.with_name("cases.jsonl")
+    cases.write_text(json.dumps({"image": str(file), "question": QUESTION, "answer": "blue"}))
+    chat, tool, scratch = around(situ.as_node()), situ.as_tool(), partial(tempfile.mkdtemp, dir=cases.parent)
+    return {
         "ask": lambda: situ.ask(file, QUESTION),
         "graph": lambda: situ.graph.invoke({"image": as_url(file.read_bytes()), "question": QUESTION}),
         "node": lambda: chat.invoke({"messages": [asking(QUESTION, file.read_bytes())]}),
         "tool": lambda: tool.invoke({"question": QUESTION, "image": as_url(file.read_bytes())}),
+        "serve": lambda: post(file.read_bytes()),
+        "mcp": lambda: call({"image": str(file), "question": QUESTION}),
+        "extract, one field": lambda: situ.extract(file, Marker),
         "ask and report": lambda: situ.ask(file, QUESTION).to_html(),
-        "eval of one row": lambda: evaluate(situ, cases, tempfile.mkdtemp(dir=folder)),
+        "batch of one": lambda: ask_each(situ, file.parent, QUESTION, Path(scratch()) / "out.jsonl"),
+        "eval of one row": lambda: evaluate(situ, cases, scratch()),
         "CLI": lambda: subprocess.run(
             [*SITU, "ask", file, QUESTION, "--base-url", url], capture_output=True, check=True
         ),
     }
 
-    def on_a_new_photo(way) -> float:
-        file.write_bytes(photo(size, next(variants)))
-        return seconds(way)
 
-    return {name: min(on_a_new_photo(way) for _ in range(REPEATS)) for name, way in ways.items()}
+def timings(ways: dict[str, Callable[[], object]], file: Path, size: tuple[int, int]) -> dict[str, float]:
+    """The interfaces take turns, so that a slow moment of the machine falls on all alike."""
+    times, jpeg, padding = {name: [] for name in ways}, photo(size), itertools.count()
+    for _ in range(REPEATS):
+        for name, way in ways.items():
+            # Bytes after the end make it a new image to every cache.
+            file.write_bytes(jpeg + bytes(next(padding)))
+            times[name].append(seconds(way))
+    return {name: median(each) for name, each in times.items()}
+
+
+def pdf_seconds(url: str, pages: int) -> float:
+    situ, times = Situ(VisionModel.connect(url)), []
+    for repeat in range(REPEATS):
+        lines = (f"What is the colour of item {line} in lot {repeat}? See the list." for line in range(45))
+        filler = ["\n".join(lines)] * (pages - 1)
+        wanted = marker_page(COLOURS["blue"], f"The marker of lot {repeat}")
+        file = pdf(*filler[: pages // 2], wanted, *filler[pages // 2 :])
+        times.append(seconds(partial(situ.ask, file, QUESTION)))
+    return median(times)
 
 
 def main() -> None:
     with stand_in() as (url, _), tempfile.TemporaryDirectory() as folder:
-        small, large = (timings(url, size, Path(folder)) for size in ((1024, 768), EIGHT_K))
+        file = Path(folder) / "photos" / "photo.jpg"
+        file.parent.mkdir()
+        with endpoint(url) as post, mcp_tool(url, file.parent) as call:
+            small, large = (timings(ways_to_ask(url, file, post, call), file, size) for size in SIZES)
+        one, fifty = pdf_seconds(url, 1), pdf_seconds(url, 50)
     rows = (
         [name, small[name], small[name] / small["ask"], large[name], large[name] / large["ask"]]
         for name in small
     )
     print_table(["interface", "1024x768, s", "× ask", "7680x4320, s", "× ask"], rows)
-    for name, command in {
-        "situ --help": [*SITU, "--help"],
-        "a bare Python": [sys.executable, "-c", ""],
-    }.items():
-        best = min(
-            seconds(lambda command=command: subprocess.run(command, capture_output=True)) for _ in range(5)
-        )
+    print(f"A PDF of 50 pages: {fifty:.2f} s, {fifty / one:.2f} times one of a single page")
+    for name, command in {"situ --help": [*SITU, "--help"], "a bare Python": [sys.executable, "-c", ""]}.items():
+        best = min(seconds(partial(subprocess.run, command, capture_output=True)) for _ in range(5))
         print(f"{name}: {best:.3f} s")
 
 
