@@ -4,6 +4,7 @@ import asyncio
 import io
 import math
 import multiprocessing
+import pickle
 import threading
 from dataclasses import replace
 
@@ -185,7 +186,7 @@ def test_a_batch_is_held_to_the_memory_of_the_cache(engine):
 def test_a_qwen_folder_answers_on_every_path(folders, name, monkeypatch):
     monkeypatch.undo()
     model = VisionModel.embedded(folders[name])
-    result = Situ(model, preset="paper").ask(noise(1).jpeg, "What colour?", options=["red", "blue"])
+    result = Situ(model, preset="paper").ask(noise(1).jpeg, "What colour?")
     assert model.family.name == name
     assert [candidate.status for candidate in result.candidates] == ["answered"] * 4
 
@@ -202,6 +203,12 @@ def test_a_failed_or_cancelled_request_costs_the_others_nothing(model):
     first, error, again = run_sync(together())
     assert first.completions[0].text == again.completions[0].text
     assert isinstance(error, ModelError) and "takes 2,048. Shorten" in str(error)
+
+
+def test_a_loaded_model_pickles_without_its_weights(model):
+    reply = run_sync(model.complete(ask("Who?")))
+    assert len(pickled := pickle.dumps(model)) < 10_000
+    assert run_sync(pickle.loads(pickled).complete(ask("Who?"))) == reply
 
 
 def in_child(work):

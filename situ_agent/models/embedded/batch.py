@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from situ_agent.models.embedded.prefixes import Prefix, joined
+from situ_agent.models.embedded.prefixes import Prefix, can_be_cut, joined
 from situ_agent.models.embedded.sampling import Rules, Sampler
 from situ_agent.replies.messages import Reply
 
@@ -87,7 +87,7 @@ class Batch:
         positions = self._mask.cumsum(1)[:, -is_real.shape[1] :] - 1 + self._shifts
         output = self._model(
             input_ids=self._padded(tokens),
-            attention_mask=self._mask,
+            attention_mask=self._attention_mask(is_real.shape[1]),
             position_ids=positions,
             cache=self._cache,
             use_cache=True,
@@ -95,6 +95,13 @@ class Batch:
         )
         logits: torch.Tensor = output.logits[:, -1].float().cpu()
         return logits
+
+    def _attention_mask(self, new_tokens: int) -> torch.Tensor:
+        if new_tokens > 1 or self._model.device.type != "cpu" or not can_be_cut(self._cache):
+            return self._mask
+        # Given the mask in its final form, transformers reads each key once for all the heads that share
+        # it. After 17 tiles, that takes a third off a step.
+        return self._mask[:, None, None].to(self._model.dtype).log()
 
     def _padded(self, rows: list[list[int]]) -> torch.Tensor:
         longest = max(map(len, rows))

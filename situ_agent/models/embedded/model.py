@@ -4,6 +4,7 @@ import asyncio
 import os
 from typing import TYPE_CHECKING
 
+from situ_agent.background import per_process
 from situ_agent.errors import ModelError
 from situ_agent.models.base import VisionModel
 from situ_agent.models.embedded.forking import between_forks
@@ -24,11 +25,16 @@ class EmbeddedModel(VisionModel):
         super().__init__(name, family, max_in_flight=64, max_questions=1)
         self._device, self.exact = device, exact
         self._engine: Engine | None = None
-        self._workers: dict[int, Worker] = {}
-        """By process id. A forked child shares its parent's weights, but not its thread or its queue."""
+        self._loaded_by = 0
+        """The id of the process that loaded the engine."""
 
     async def _start(self) -> None:
         await asyncio.to_thread(between_forks, self._load)
+        if self._engine and self._engine.device.type != "cpu" and self._loaded_by != os.getpid():
+            raise ModelError(
+                f"A model on {self._engine.device} cannot be used after a fork. "
+                "Ask nothing before the fork, or start workers with the 'spawn' method."
+            )
 
     def _load(self) -> None:
         if self._engine:
@@ -52,17 +58,16 @@ class EmbeddedModel(VisionModel):
 
     async def complete(self, request: Request) -> Reply:
         await self.ready()
-        if os.getpid() not in self._workers:
-            self._workers[os.getpid()] = self._new_worker()
-        return await self._workers[os.getpid()].complete(request)
+        return await self._worker.complete(request)
 
-    def _new_worker(self) -> "Worker":
+    @per_process
+    def _worker(self) -> "Worker":
+        """A forked child shares its parent's weights, but not its thread or its queue."""
         from situ_agent.models.embedded.worker import Worker
 
         assert self._engine
-        if self._engine.device.type != "cpu" and self._loaded_by != os.getpid():
-            raise ModelError(
-                f"A model on {self._engine.device} cannot be used after a fork. "
-                "Ask nothing before the fork, or start workers with the 'spawn' method."
-            )
         return Worker(self._engine)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickled copy loads the weights again."""
+        return vars(self) | {"_engine": None}
