@@ -107,7 +107,7 @@ def test_sizes_agree_with_qwens_own_resize_and_survive_it():
         ("Qwen/Qwen3.5-9B", "qwen3-vl"),
         ("OpenGVLab/InternVL3_5-8B", "internvl"),
         ("zai-org/GLM-4.5V", "glm-v"),
-        ("google/gemma-3-27b-it", "gemma"),
+        ("google/gemma-3-27b-it", "gemma-3"),
         ("HuggingFaceTB/SmolVLM2-2.2B-Instruct", "smolvlm"),
         ("google/paligemma2-3b", "unknown"),
         ("Qwen/Qwen-VL-Chat", "unknown"),

@@ -52,14 +52,18 @@ class Pyramid:
 
 
 def _shrunk(image: Image.Image, region: Box, size: Size) -> Image.Image:
-    """Quicker than Pillow's resize. Edges are rounded to whole pixels, which moves nothing by a whole one."""
+    """Quicker than Pillow's resize. Edges are rounded to whole pixels, so things move by under a pixel."""
+    if region.area <= _STRIP_PIXELS:
+        return _resized(image.crop(region), size)
     shrunk = Image.new("RGB", size, None)
-    count = min(math.ceil(region.area / _STRIP_PIXELS), size[1])
-    for place in Box(0, 0, *size).grid(1, count):
+    for place in Box(0, 0, *size).grid(1, math.ceil(region.area / _STRIP_PIXELS)):
         top, bottom = (region.y1 + round(y * region.height / size[1]) for y in (place.y1, place.y2))
-        strip = image.crop((region.x1, top, region.x2, max(bottom, top + 1)))
-        # Hamming is less work than bicubic, and as sharp when shrinking.
-        shrunk.paste(
-            pic_scale.resize(strip, (place.width, place.height), pic_scale.Resampling.HAMMING), place
-        )
+        strip = Box(region.x1, top, region.x2, max(bottom, top + 1))
+        shrunk.paste(_resized(image.crop(strip), (place.width, place.height)), place)
     return shrunk
+
+
+def _resized(image: Image.Image, size: Size) -> Image.Image:
+    # Hamming is less work than bicubic, and as sharp when shrinking.
+    resized: Image.Image = pic_scale.resize(image, size, pic_scale.Resampling.HAMMING)
+    return resized

@@ -24,7 +24,8 @@ def opened(data: bytes) -> Iterator[pdfium.PdfDocument]:
             document.init_forms()  # Without this, filled fields are blank.
             yield document
     except pdfium.PdfiumError as error:
-        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+        # For a file without pages, the code is left over from an earlier file.
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY) and b"/Encrypt" in data:
             raise InputError("The PDF is encrypted. Save a copy without its password.") from None
         raise InputError("The PDF is damaged, or has no pages. Export or download it again.") from None
 
