@@ -170,7 +170,7 @@ def test_hidden_text_is_left_out_and_attracts_no_question(hide):
         canvas.drawString(50, 600, "Price 123")
 
     assert texts(pdf(page)) == ["Price 123"]
-    assert likely_pages(Photo.open(pdf(page, "The total of all that was ordered is 5")), "total") == [2]
+    assert likely_pages(Photo.open(pdf(page, "The total is 5", *["Terms"] * 4)), "total") == [2]
 
 
 def test_white_text_on_a_dark_ground_is_read():
@@ -237,11 +237,19 @@ MANUAL = pdf(
         ("保証期間はどのくらいですか", [4]),
         ("due date", [6]),
         ("zebra crossing", []),
+        ("Is the zebra awake?", []),
         ("?", []),
     ],
 )
 def test_pages_are_ranked_by_shared_words(words, best):
     assert likely_pages(Photo.open(MANUAL), words)[:1] == best
+
+
+def test_pages_that_share_only_common_words_are_no_rivals(make):
+    filler = ["This is the small print"] * 4
+    file = pdf(*filler, marker_page(COLOURS["red"], "This is the marker"), *filler)
+    result = make(preset="fast").ask(file, QUESTION, OPTIONS)
+    assert (result.answer, result.page, {c.page for c in result.candidates}) == ("red", 5, {5})
 
 
 def read_page(number):
