@@ -14,4 +14,4 @@ MAX_FETCH_SECONDS = 20
 MAX_REDIRECTS = 5
 MAX_PDF_PAGES = 1_000
 MAX_PDF_PAGE_PIXELS = 64_000_000
-"""A larger page is not refused: it is measured at under 300 dpi, and its close views are as sharp."""
+"""A larger page is not refused: it is measured at under 300 dpi."""

@@ -40,7 +40,7 @@ class Access:
     def _allowed_path(self, name: str) -> Path:
         refusal = InputError(
             "The image is a file path outside the allowed folders. Send the image itself as a data URL, "
-            "or allow its folder with Situ(allow_folders=[...])."
+            "or allow its folder with allow_folders= or --allow-folder."
         )
         with suppress(OSError, ValueError, RuntimeError):
             if self.folders and len(name) < 4096:
@@ -55,7 +55,7 @@ class Access:
         if not usual_port or self.hosts.isdisjoint((host, f"{host}:{usual_port}")):
             raise InputError(
                 f"The image is a URL on {host}, which is not an allowed host. Send the image itself as a "
-                "data URL, or allow the host with Situ(allow_hosts=[...])."
+                "data URL, or allow the host with allow_hosts= or --allow-host."
             )
 
     async def _fetch(self, address: str) -> bytes:

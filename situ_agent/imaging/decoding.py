@@ -33,6 +33,7 @@ _DECODER_ERRORS = (
 )
 _TRUNCATED = "The image file is truncated. Copy or download it again."
 _END_OF_CODESTREAM = b"\xff\xd9"
+_END_MARKS = {"JPEG": _END_OF_CODESTREAM, "MPO": _END_OF_CODESTREAM, "PNG": b"IEND"}
 _MPO_ENTRIES = 0xB002
 _QUARTER_TURNS = (5, 6, 7, 8)
 _limit_lock = fork_safe_lock()
@@ -115,6 +116,8 @@ def _open(file: _WatchedFile, page: int | None) -> Image.Image:
 def measure(data: bytes, page: int | None = None) -> Header:
     with explaining_damage():
         image = _open(file := _WatchedFile(data), page)
+        if image.format in _END_MARKS and data.rfind(_END_MARKS[image.format], file.tell()) < 0:
+            decode(data)  # Refuses the file now, before any request, unless only its end mark is missing.
         frames = _count_frames(image)
         if (image.format == "TIFF" and file.gave_less) or (
             image.format == "HEIF" and heif.is_cut_short(data)
