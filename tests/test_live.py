@@ -18,11 +18,11 @@ from situ_agent.replies.messages import JsonSchema, Request
 from tests.conftest import LIVE_ENVIRONMENT
 from tests.support import real_server
 from tests.support.pictures import QUESTION, marked
-from tests.support.requests import ASKING, complete, locating, text_of
+from tests.support.requests import ASKING, complete, locating, picture, text_of
 from tests.support.server import resized
 
 SERVER = os.environ.get("LIVE_SERVER")
-PHOTO = marked("blue", (2000, 1500), Box(1300, 900, 1500, 1100))
+PHOTO = marked("blue", (1400, 1050), Box(900, 600, 1100, 800))
 COLOURS = ["red", "blue", "green"]
 
 
@@ -51,7 +51,7 @@ def test_the_size_that_the_model_saw_is_known(model, setup, size):
 
 def test_token_counts_agree_with_the_servers(model):
     sizes = [(896, 896), (1120, 756), (1260, 784)]
-    counts = [complete(model, locating(size)).prompt_tokens for size in sizes]
+    counts = [complete(model, replace(ASKING, pictures=(picture(size),))).prompt_tokens for size in sizes]
     assert (
         len({count - model.family.image_tokens(size) for count, size in zip(counts, sizes, strict=True)}) == 1
     )

@@ -1,16 +1,16 @@
 """Boxes stay right when a server resizes images, or serves another model after a restart."""
 
+import itertools
+import math
+
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from situ_agent import Box, SituError, VisionModel, cli
 from situ_agent.models import FAMILIES
 from situ_agent.models.served.frames import frame_of
-from tests.support import eyes
 from tests.support.pictures import QUESTION, marked
 from tests.support.requests import complete, locating
-from tests.support.server import Refusal
+from tests.support.server import Refusal, resized
 
 MARKER = Box(1300, 900, 1360, 960)
 QWEN3 = {"root": "Qwen/Qwen3-VL-8B-Instruct", "convention": "thousandths", "patch": 32}
@@ -56,11 +56,12 @@ def test_a_server_that_leaves_images_alone_gets_no_further_request(server):
     assert [complete(model, locating((side, side))).requests for side in (448, 672, 1792)] == [1, 1, 1]
 
 
-@given(st.integers(16, 200), st.integers(16, 200), st.floats(0.3, 0.999), st.sampled_from([0, 2]))
-def test_a_token_count_gives_the_size_that_qwen_shrinks_to(columns, rows, share, markers):
-    size = (columns * 28, rows * 28)
-    seen = eyes.qwen_size(*size, int(size[0] * size[1] * share))
-    assert frame_of(size, seen[0] * seen[1] // 28**2 + markers, FAMILIES["qwen2.5-vl"]) in (seen, None)
+@pytest.mark.parametrize("markers", [0, 2])
+def test_a_token_count_gives_the_size_that_qwen_resizes_to(markers):
+    sides = range(16 * 28, 170 * 28, 11 * 28)
+    for size, pixels in itertools.product(itertools.product(sides, sides), (401_408, 1_000_000, 3_211_264)):
+        seen = resized(size, pixels, pixels)
+        assert frame_of(size, math.prod(seen) // 28**2 + markers, FAMILIES["qwen2.5-vl"]) == seen
 
 
 @pytest.mark.parametrize("usage", [None, {"prompt_tokens": 0}, {"prompt_tokens": 258}])

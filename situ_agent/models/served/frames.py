@@ -6,6 +6,7 @@ boxes in pixels, so their frame has to be known exactly.
 
 import math
 import re
+import sys
 
 from situ_agent.imaging import Size
 from situ_agent.models.families import Family
@@ -25,6 +26,11 @@ def text_tokens(request: Request) -> int:
     return len(_ROUGH_TOKEN.findall(text)) + _TEMPLATE_TOKENS + 10 * len(request.turns)
 
 
+def whole_patches(size: Size, family: Family) -> Size:
+    """What a server with no limits makes of a size. One chosen for this family stays as it is."""
+    return family.snap(size, sys.maxsize)
+
+
 def looks_unchanged(size: Size, estimate: int, family: Family) -> bool:
     """Whether an estimate of a picture's tokens is nearer to its own size than to any other."""
     # Any resizing adds or takes away at least one row and one column of patches.
@@ -36,6 +42,8 @@ def frame_of(size: Size, tokens: int, family: Family) -> Size | None:
     """The one size of whole patches that has this picture's shape and number of tokens, if there is one."""
     if tokens <= 0:
         return None
+    if looks_unchanged(unchanged := whole_patches(size, family), tokens, family):
+        return unchanged
     patches = [side / family.patch for side in size]
     # Qwen's preprocessing rounds down when it shrinks and up when it enlarges; a proxy's resizing is
     # followed by rounding to the nearest.

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -101,12 +100,13 @@ class ServedModel(VisionModel):
 
     async def _check_for_another_model(self) -> None:
         async def check() -> None:
-            # If the server is down, the requests themselves say so, and the check is made again after them.
-            with suppress(Fault, Unavailable):
+            try:
                 self._adopt(await self._listing())
+            except (Fault, Unavailable):
+                # If the server is down, the requests themselves say so. If it comes back, check again.
+                self._may_have_restarted = True
 
         if self._is_alias:
-            self._may_have_restarted = True
             await self._listings.get("again", check)
 
     def _adopt(self, listing: list[Json]) -> None:
@@ -141,7 +141,7 @@ class ServedModel(VisionModel):
 
     async def _reply_to(self, request: Request, seed: int) -> Reply:
         sent, body = await with_retries(lambda: self._send_adapting(request, seed))
-        if self._may_have_restarted:
+        if self._may_have_restarted and _may_hold_boxes(sent):
             await self._check_for_another_model()
         return await self._with_frame(reply_in(body, sent), sent, image_tokens_in(body))
 
@@ -189,13 +189,12 @@ class ServedModel(VisionModel):
             return replace(reply, frame=size)
         if len(sent.pictures) > 1 or not reply.prompt_tokens:
             return reply
-        # The picture was sized for another family if the server has just restarted.
-        expected = self.family.snap(size, sys.maxsize)
+        expected = frames.whole_patches(size, self.family)
         estimate = image_tokens or reply.prompt_tokens - frames.text_tokens(sent) - self.limits.added_tokens
         if frames.looks_unchanged(expected, estimate, self.family):
             return replace(reply, frame=expected)
-        if sent.logprobs:
-            return reply  # An answer holds no boxes, so its frame is not worth another request.
+        if not _may_hold_boxes(sent):
+            return reply
         await self._check_for_another_model()
         if self.family.boxes != "pixels":
             return replace(reply, frame=size)
@@ -219,6 +218,11 @@ class ServedModel(VisionModel):
             self.family = self.limits.fitted(self.family)
         elif frame and frame != size:
             self.limits.enlarges = True
+
+
+def _may_hold_boxes(request: Request) -> bool:
+    """Answers and probes ask for logprobs. Their frames are not worth a further request."""
+    return bool(request.pictures) and not request.logprobs
 
 
 def _only_model(listing: list[Json]) -> str:
