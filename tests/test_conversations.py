@@ -9,6 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from situ_agent import Plan, SituError
 from situ_agent.conversation import Conversation, attachments_in, replacing_attachments, turns_of
+from situ_agent.conversation.options import split_options
 from situ_agent.imaging import Photo
 from tests.support.graphs import THREAD, around
 from tests.support.pictures import QUESTION, SPOT, as_url, asking, encoded, marked, scene
@@ -166,6 +167,7 @@ def test_a_thing_that_is_not_there_is_not_found_and_a_guess_is_unsure(make):
             "Done.", tool_call_id="1", artifact=[{"type": "image", "data": DATA, "mimeType": "image/jpeg"}]
         ),
         ToolMessage("Done.", tool_call_id="1", artifact={"shots": [marked("red")]}),
+        ToolMessage(base64.urlsafe_b64encode(marked("red")).decode(), tool_call_id="1"),
         ToolMessage(as_url(marked("red")), tool_call_id="1"),
         ToolMessage(f"Here: ![shot]({as_url(marked('red'))}).", tool_call_id="1"),
         ToolMessage(
@@ -176,7 +178,7 @@ def test_a_thing_that_is_not_there_is_not_found_and_a_guess_is_unsure(make):
         ToolMessage(base64.encodebytes(marked("red")).decode(), tool_call_id="1"),
         ToolMessage([{"type": "image", "base64": DATA, "mime_type": "image/jpeg"}], tool_call_id="1"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_an_image_from_a_tool_counts_however_it_is_packed(result):
     conversation = Conversation([asking(QUESTION, marked()), CALL, result])
@@ -187,7 +189,10 @@ def test_an_image_from_a_tool_counts_however_it_is_packed(result):
 
 
 def test_a_tools_other_data_is_no_image():
-    text = json.dumps([{"type": "image", "name": "logo"}, {"type": "file", "path": "a.txt"}, "x" * 500])
+    record = {"source": "handbook.pdf", "mime_type": "application/pdf", "text": "Refunds take 14 days."}
+    text = json.dumps(
+        [{"type": "image", "name": "logo"}, {"type": "file", "path": "a.txt"}, "x" * 500, record]
+    )
     assert not attachments_in(ToolMessage(text, tool_call_id="1", artifact={"image": 0, "raw": b"a,b"}))
 
 
@@ -204,9 +209,12 @@ def test_an_image_that_follows_a_tool_call_is_asked_the_open_question(make, capt
         {"type": "file", "mime_type": "text/csv", "base64": "YSxi"},
         {"type": "file", "file": {"file_id": "file-1"}},
         {"type": "document", "source": {"type": "file", "file_id": "file-1"}},
+        {"type": "image_file", "image_file": {"file_id": "file-1"}},
+        {"file_data": {"file_uri": "gs://bucket/a.png"}},
+        {"image": {"source": {"s3Location": {"uri": "s3://bucket/a.png"}}}},
         {"type": "input_audio", "input_audio": {"data": "UklG", "format": "wav"}},
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_an_attachment_that_cannot_be_read_never_falls_back_to_an_earlier_photo(make, server, block):
     messages = [asking("Keep it.", marked()), AIMessage("Kept."), HumanMessage([QUESTION, block])]
@@ -220,3 +228,50 @@ def test_small_talk_after_a_bad_attachment_is_no_error(make):
         in chat.invoke({"messages": [asking(QUESTION, b"text")]}, THREAD)["messages"][-1].response_metadata
     )
     assert "situ" in chat.invoke({"messages": ["thanks anyway"]}, THREAD)["messages"][-1].response_metadata
+
+
+RED = {"type": "image", "source": {"type": "base64", "media_type": "image/jpeg", "data": DATA}}
+USE = {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "shoot", "input": {}}]}
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [{"role": "user", "content": QUESTION, "images": [DATA]}],
+        [{"role": "developer", "content": [RED]}, QUESTION],
+        [QUESTION, USE, HumanMessage([{"type": "tool_result", "content": [RED]}, "Here it is."])],
+        [HumanMessage([QUESTION, RED]), USE, HumanMessage([{"type": "tool_result", "content": "Done."}])],
+        [
+            HumanMessage([QUESTION, RED]),
+            {"role": "assistant", "tool_calls": [{"function": {"arguments": ""}}]},
+        ],
+        ["Take one.", CALL, ToolMessage("Taken.", tool_call_id="1"), HumanMessage([QUESTION, RED])],
+    ],
+    ids=range(6),
+)
+def test_other_clients_messages_give_the_question_and_its_image(messages):
+    conversation = Conversation(messages)
+    (attachment,) = conversation.latest_attachments
+    assert (conversation.question, Photo.open(attachment.image()).size) == (QUESTION, (1600, 1200))
+
+
+@pytest.mark.parametrize(
+    ("text", "question"),
+    [
+        ("Which colour?\nA) red\nB) blue\nOnly the left one.", "Which colour?\nOnly the left one."),
+        ("(A) red\n(B) blue\n\nWhich colour?", "Which colour?"),
+        ("Reply 'ANSWER: $LETTER'.\nThe colour is\nA. red\nB. blue", "The colour is"),
+        ("Read these fields:\nA) total\nB) due date", None),
+        ("Can you help?\nA. What is it?\nB. Who made it?", None),
+    ],
+)
+def test_lettered_lines_are_options_only_beside_a_question(text, question):
+    assert split_options(text) == ((question, ["red", "blue"]) if question else (text, None))
+
+
+def test_images_are_numbered_within_their_message(make, server):
+    planning(
+        server, kind="presence", question="Is there a marker?", targets=["marker"], asks_which_image=True
+    )
+    messages = [asking("Keep it.", BLANK), AIMessage("Kept."), asking("Which has a marker?", BLANK, marked())]
+    assert reply(make(), *messages).text == "image 2"

@@ -1,5 +1,6 @@
 """LangGraph's own features, on `situ.graph.builder` and on a parent graph."""
 
+import asyncio
 import json
 import sqlite3
 from dataclasses import replace
@@ -187,6 +188,56 @@ def test_a_failed_request_is_sent_again_on_a_resume(make, server, is_parent):
     server.script = lambda seen: "blue"
     output = graph.invoke(None, THREAD)
     assert "blue" in (output["messages"][-1].text if is_parent else output["result"]["answer"])
+
+
+@pytest.mark.parametrize("by", ["resume", "retry"])
+def test_after_an_outage_the_plan_and_every_stage_are_tried_again(make, server, by):
+    messages = [asking("Keep it.", marked("red")), AIMessage("Kept."), asking("And this.", marked())]
+    asked = {"messages": [*messages, AIMessage("Kept."), "What colour is the marker in the first photo?"]}
+
+    def mend(error):
+        server.script = lambda seen: None
+        return True
+
+    policy = RetryPolicy(retry_on=mend, initial_interval=0.01) if by == "retry" else None
+    graph, server.script = around(make(preset="fast").as_node(), sqlite(), retry_policy=policy), outage
+    if by == "resume":
+        with pytest.raises(Unavailable) as caught:
+            graph.invoke(asked, THREAD)
+        mend(caught.value)
+        asked = None
+    result = graph.invoke(asked, THREAD)["messages"][-1].response_metadata["situ"]
+    assert (result["answer"], result["status"], result["notes"]) == ("red", "answered", [])
+
+
+def test_a_node_cache_does_not_keep_a_failed_search(make, server):
+    graph = with_policy(make().graph.builder, cache_policy=CachePolicy()).compile(cache=InMemoryCache())
+    server.script = lambda seen: "" if seen.kind in ("locate", "probe") else None
+    assert [graph.invoke(ASKED)["result"]["status"] for _ in range(2)] == ["unsure"] * 2
+    server.script = lambda seen: None
+    assert graph.invoke(ASKED)["result"]["answer"] == "blue"
+
+
+def test_each_image_gets_the_reply_to_its_own_interrupt(make):
+    slow = []
+
+    @action
+    async def label(view, scene):
+        await asyncio.sleep(0.2 * (view.image in slow))
+        return view.describe(interrupt(view.image))
+
+    graph = make(preset="plain", paths=[label]).graph.builder.compile(InMemorySaver())
+    output = graph.invoke({"image": [marked(), marked("red")], "question": QUESTION}, THREAD)
+    while "__interrupt__" in output:
+        slow[:] = [output["__interrupt__"][0].value]
+        output = graph.invoke(Command(resume=slow[0]), THREAD)
+    views = [candidate["view"] for candidate in output["result"]["candidates"]]
+    assert len(views) == 2 and all(view["description"] == view["image"] for view in views)
+
+
+def test_paths_with_the_same_actions_for_other_kinds_both_stay(make):
+    paths = [Path(["zoom"], kinds=["detail"]), Path(["zoom"], kinds=["where"])]
+    assert make(paths=paths).ask(marked(), QUESTION).answer == "blue"
 
 
 @pytest.mark.parametrize("failures", [8, 1000])

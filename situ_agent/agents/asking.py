@@ -17,6 +17,7 @@ from situ_agent.workflow.pipeline import Asking, Pipeline
 from situ_agent.workflow.run import NO_IMAGE, Images
 
 Style = Literal["chat", "brief"]
+NO_QUESTION = "What would you like to know about the image?"
 
 
 def field_of(state: Any, name: str) -> Any:
@@ -45,9 +46,7 @@ def images_of(conversation: Conversation) -> Images:
 def open_question(conversation: Conversation) -> Asking:
     """Raises `InputError`, in words for the user, where there is none."""
     if not (question := conversation.question):
-        raise InputError(
-            "What would you like to know about the image?" if conversation.attachments else NO_IMAGE
-        )
+        raise InputError(NO_QUESTION if conversation.attachments else NO_IMAGE)
     asked = Question.checked(*split_options(question), conversation.history)
     return Asking(images_of(conversation), asked, must_look=conversation.has_new_image)
 
@@ -57,8 +56,7 @@ async def reply_to(
 ) -> tuple[Result, str]:
     """The result, and the reply that says it. With `skips_chat`, small talk gets no reply."""
     async with pipeline.answered(asking) as (result, run):
-        is_chat = result.plan is not None and result.plan.kind == "chat"
-        if is_chat and skips_chat:
+        if result.is_small_talk and skips_chat:
             return result, ""
         if style == "brief":
             text = brief(result)
@@ -74,7 +72,11 @@ async def reply_to(
             )
             result = result.model_copy(update={"usage": result.usage + run.usage_since_last()})
     asked = sorted({candidate.image for candidate in result.candidates})
-    if len(asked) > 1 and result.status != "not_found" and not (result.plan and result.plan.asks_which_image):
+    # A letter may have been asked for in a fixed format.
+    stands_alone = (
+        result.choice or result.status == "not_found" or (result.plan and result.plan.asks_which_image)
+    )
+    if len(asked) > 1 and not stands_alone:
         text = f"{text} (from image {asked.index(result.image) + 1} of {len(asked)})"
     return result, text
 

@@ -49,8 +49,12 @@ class Node:
                 "The state has no `messages`. Add that key, or name your own: "
                 'as_node(image_key="...", question_key="...", output_key="...").'
             )
+        for setting in ("image_key", "question_key"):
+            if (key := getattr(self, setting)) and field_of(state, key) is None:
+                raise InputError(f"The state has no value for {key!r}, which is the node's {setting}.")
         conversation = await asyncio.to_thread(Conversation, messages or [])
-        if self.other_turns == "pass" and not self.image_key and not conversation.attachments:
+        has_image = self.image_key or any(each.may_be_image for each in conversation.latest_attachments)
+        if self.other_turns == "pass" and not has_image:
             return {}
         if self.output_key:
             return {
@@ -67,7 +71,7 @@ class Node:
             )
         except InputError as error:
             return {"messages": [AIMessage(str(error), response_metadata={"situ_error": str(error)})]}
-        if self.other_turns == "pass" and result.plan and result.plan.kind == "chat":
+        if self.other_turns == "pass" and result.is_small_talk:
             return {}
         place = (
             conversation.place_of(result.image) if result.candidates and not self.image_key else result.image
@@ -81,9 +85,6 @@ class Node:
         return {"messages": [reply]}
 
     def _asking(self, state: Any, conversation: Conversation, origin: Origin) -> Asking:
-        for setting in ("image_key", "question_key"):
-            if (key := getattr(self, setting)) and field_of(state, key) is None:
-                raise InputError(f"The state has no value for {key!r}, which is the node's {setting}.")
         if self.question_key:
             asking = Asking(images_of(conversation), Question.checked(field_of(state, self.question_key)))
         else:

@@ -48,7 +48,7 @@ def brief(result: Result) -> str:
     """
     if any(part.status != "answered" for part in result.parts):
         return "\n".join(f"{_question(part, '')} {brief(part)}".strip() for part in result.parts)
-    if _is_chat(result):
+    if result.is_small_talk:
         return result.answer or _SMALL_TALK
     if result.status == "not_found":
         return "I could not find that in the image."
@@ -103,7 +103,7 @@ def _fallback(result: Result) -> str:
 async def _by_capable_model(
     result: Result, said: str, history: Sequence[tuple[str, str]], system: str, send: Send
 ) -> str:
-    parts = [] if _is_chat(result) else result.parts or [result]
+    parts = [] if result.is_small_talk else result.parts or [result]
     findings = "\n".join(_finding(part, said) for part in parts)
     request = Request(
         prompt("phrase", said=said, findings=findings) if parts else prompt("phrase_chat", said=said),
@@ -135,7 +135,7 @@ async def _by_small_model(result: Result, said: str, system: str, send: Send) ->
         ]
         return "\n".join(sentences)
     is_long = len(words_of(result.answer)) > _SMALL_LONGEST_VALUE
-    if _is_chat(result) or result.status != "answered" or result.choice or is_long:
+    if result.is_small_talk or result.status != "answered" or result.choice or is_long:
         return _fallback(result)
     request = Request(
         prompt("phrase_small", question=said, answer=result.answer.rstrip(".")),
@@ -169,7 +169,3 @@ def _value(result: Result) -> str:
 
 def _question(result: Result, said: str) -> str:
     return result.plan.question if result.plan else said
-
-
-def _is_chat(result: Result) -> bool:
-    return bool(result.plan and result.plan.kind == "chat")

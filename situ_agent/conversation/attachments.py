@@ -9,7 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import BaseMessage, SystemMessage
+import numpy as np
+from langchain_core.messages import BaseMessage
 from PIL import Image
 from pydantic import BaseModel
 
@@ -17,14 +18,17 @@ from situ_agent.errors import InputError
 from situ_agent.imaging import ImageInput, Photo
 
 _IMAGE_BLOCKS = ("image", "image_url", "input_image")
-_FILE_BLOCKS = ("file", "input_file", "document", "media", "audio", "input_audio", "video", "video_url")
+_TEXT_BLOCKS = ("text", "input_text", "output_text", "tool_result", "search_result", "guard_content")
+_LINK_BLOCKS = ("resource_link", "resource", "file")
 _HOLDERS = ("image_url", "source", "file", "image", "resource", "inline_data", "inlineData")
+_DATA = ("base64", "data", "blob", "file_data", "bytes")
+_ADDRESSES = ("url", "uri", "file_url", "path")
 _MEDIA_TYPES = ("mime_type", "mimeType", "media_type")
 # A data URL, or bare base64 that opens as a PNG, JPEG, WebP, GIF or PDF file does. Lines may be wrapped.
 _EMBEDDED = re.compile(
     r"(?:data:(?:image/[\w.+-]+|application/(?:pdf|octet-stream))?(?:;[\w=.-]+){0,4};base64,"
-    r"|(?<![\w+/])(?=iVBORw0KGgo|/9j/|UklGR|R0lGOD|JVBERi0))"
-    r"((?:[A-Za-z0-9+/]{60,76}+\r?\n){2,}+[A-Za-z0-9+/]*+=?=?|[A-Za-z0-9+/]{40,}+=?=?)"
+    r"|(?<![\w+/])(?=iVBORw0KGgo|/9j/|_9j_|UklGR|R0lGOD|JVBERi0))"
+    r"((?:[A-Za-z0-9+/]{60,76}+\r?\n){2,}+[A-Za-z0-9+/]*+=?=?|[A-Za-z0-9+/_-]{40,}+=?=?)"
 )
 
 
@@ -32,11 +36,13 @@ _EMBEDDED = re.compile(
 class Attachment:
     source: "ImageInput | None"
     """None for a block whose content is not in the message, such as a file in a provider's store."""
+    may_be_image: bool = True
+    """False where its block says that it is something else, such as a table or a sound."""
 
     @property
     def reference(self) -> str:
         """From the content, so that it holds when earlier messages are trimmed or summarised."""
-        if isinstance(self.source, Image.Image):
+        if isinstance(self.source, Image.Image | np.ndarray):
             return "image-" + Photo.open(self.source).key[:6]
         content = self.source if isinstance(self.source, str) else repr(self.source)
         return "image-" + hashlib.sha256(content.encode(errors="replace")).hexdigest()[:6]
@@ -52,23 +58,30 @@ class Attachment:
 
 def _data_url(data: object) -> str:
     text = base64.b64encode(data).decode() if isinstance(data, bytes) else str(data)
-    return text if text.startswith("data:") else f"data:;base64,{text}"
+    if text.startswith("data:"):
+        return text
+    return f"data:;base64,{text}".replace("-", "+").replace("_", "/")  # From the URL-safe alphabet.
 
 
 def _attachment_of(block: Mapping[Any, Any], *, any_file: bool) -> Attachment | None:
     # The payload is in the block itself, or one level down.
     inner = next((block[key] for key in _HOLDERS if isinstance(block.get(key), Mapping | str)), block)
     fields = {**block, **inner} if isinstance(inner, Mapping) else {**block, "url": inner}
-    data = next((fields[key] for key in ("base64", "data", "blob", "file_data") if fields.get(key)), None)
-    source = _data_url(data) if data else fields.get("url") or fields.get("file_url") or fields.get("path")
+    data = next(
+        (fields[key] for key in _DATA if isinstance(fields.get(key), str | bytes) and fields[key]), None
+    )
+    source = _data_url(data) if data else next((fields[key] for key in _ADDRESSES if fields.get(key)), None)
     media_type = next((str(fields[key]) for key in _MEDIA_TYPES if fields.get(key)), "")
-    is_picture = media_type.startswith(("image/", "application/pdf"))
-    if is_picture and (source or any_file):
-        return Attachment(source)
-    # In a tool's data, "type": "image" may be a mere label, so there it takes a payload too.
-    if block.get("type") in _IMAGE_BLOCKS and (source or any_file or fields.get("file_id")):
-        return Attachment(source)
-    return Attachment(source) if any_file and block.get("type") in _FILE_BLOCKS else None
+    kind, is_picture = str(block.get("type", "")), media_type.startswith(("image/", "application/pdf"))
+    if any_file:
+        if kind in _TEXT_BLOCKS or (not kind and block.keys() & {"text", "cachePoint", "toolResult"}):
+            return None
+        is_other = (media_type and not is_picture) or kind.endswith(("audio", "video", "text-plain"))
+        return Attachment(source, may_be_image=not is_other or "octet-stream" in media_type)
+    # In a tool's data, a media type or "type": "image" may merely describe a search result.
+    is_block = kind in _IMAGE_BLOCKS or (kind in _LINK_BLOCKS and media_type.startswith("image/"))
+    is_attached = (is_picture and data) or (is_block and (source or fields.get("file_id")))
+    return Attachment(source) if is_attached else None
 
 
 def _replaced(value: Any, label: Callable[[Attachment], str], *, any_file: bool = False) -> Any:
@@ -89,6 +102,8 @@ def _replaced(value: Any, label: Callable[[Attachment], str], *, any_file: bool 
             return [_replaced(item, label, any_file=any_file) for item in value]
         case BaseModel():
             return _replaced(dict(value), label)
+        case np.ndarray() if value.ndim == 3 and value.shape[2] in (3, 4):
+            return label(Attachment(value))
         case Image.Image():
             return label(Attachment(value))
         case bytes():
@@ -113,8 +128,9 @@ def attachments_in(message: BaseMessage) -> list[Attachment]:
         found.append(attachment)
         return ""
 
-    if not isinstance(message, SystemMessage):
-        replacing_attachments(message, collect)
+    replacing_attachments(message, collect)
+    if message.type == "human":  # Ollama's clients put base64 beside the content.
+        found += [Attachment(_data_url(image)) for image in message.additional_kwargs.get("images") or ()]
     if not found:
         _replaced(getattr(message, "artifact", None), collect)
     return found

@@ -17,5 +17,8 @@ def split_options(text: str) -> tuple[str, list[str] | None]:
     if not is_lettered or len(set(map(str.casefold, options))) < len(options) or "?" in options[0][-1:]:
         return text, None
     # A line with the placeholder says how to write the reply, and is no part of the question.
-    question = "\n".join(line for line in lines[: marked[0][0]] if _PLACEHOLDER not in line).strip()
-    return (question, options) if question else (text, None)
+    rest = [line for line in lines if not _OPTION_LINE.fullmatch(line) and _PLACEHOLDER not in line]
+    question = "\n".join(filter(str.strip, rest)).strip()
+    # With neither, it may be a list of things to do.
+    is_asked = _PLACEHOLDER in text or any(mark in question for mark in "?？")
+    return (question, options) if question and is_asked else (text, None)

@@ -14,6 +14,7 @@ History: TypeAlias = Sequence[Sequence[str] | Mapping[str, Any] | BaseMessage]
 """(question, answer) pairs, or messages: role and content dicts, or LangChain's."""
 
 _ROLES = ("user", "human", "assistant", "ai", "system")
+_ANY_CALL = {"id": "call", "name": "tool", "args": {}}
 
 
 def text_of(message: BaseMessage) -> str:
@@ -26,10 +27,25 @@ def text_of(message: BaseMessage) -> str:
     return "\n".join(texts).strip()
 
 
+def _has_block(message: BaseMessage, kind: str) -> bool:
+    return any(isinstance(block, dict) and block.get("type") == kind for block in message.content)
+
+
+def _is_final(message: BaseMessage) -> bool:
+    """Whether it is the assistant's last word in a turn, and not a call of a tool."""
+    return isinstance(message, AIMessage) and not (message.tool_calls or _has_block(message, "tool_use"))
+
+
 def _is_reply(message: BaseMessage) -> bool:
-    """Whether it closes a turn. A tool call or a complaint about the input leaves the question open."""
-    is_open = getattr(message, "tool_calls", None) or "situ_error" in message.response_metadata
-    return isinstance(message, AIMessage) and not is_open
+    """Whether it closes a turn. A complaint about the input leaves the question open."""
+    return _is_final(message) and "situ_error" not in message.response_metadata
+
+
+def _readable(message: Any) -> Any:
+    """Only the fact of a tool call matters here, and clients write calls that LangChain cannot read."""
+    if isinstance(message, dict) and message.get("tool_calls"):
+        return message | {"content": message.get("content") or "", "tool_calls": [_ANY_CALL]}
+    return message
 
 
 class Conversation:
@@ -37,10 +53,9 @@ class Conversation:
 
     def __init__(self, messages: Any) -> None:
         try:
-            self._messages = convert_to_messages(
-                messages if isinstance(messages, list | tuple) else [messages]
-            )
-        except (ValueError, TypeError, KeyError, NotImplementedError):
+            listed = messages if isinstance(messages, list | tuple) else [messages]
+            self._messages = convert_to_messages(map(_readable, listed))
+        except (ValueError, TypeError, KeyError, AttributeError, NotImplementedError):
             raise InputError(
                 "A message needs a role (user, assistant, system or tool) and content."
             ) from None
@@ -53,9 +68,10 @@ class Conversation:
         self._turn_start = max((at + 1 for at in range(last) if _is_reply(self._messages[at])), default=0)
 
     def _is_asking(self, at: int, message: BaseMessage) -> bool:
-        # Some APIs take no image in a tool's result, so it follows in a user message. Its text is a caption.
-        is_caption = self._attached[at] and at and self._messages[at - 1].type == "tool"
-        return isinstance(message, HumanMessage) and not is_caption and bool(text_of(message))
+        text = text_of(message) if isinstance(message, HumanMessage) else ""
+        # Some APIs take no image in a tool's result, so it follows in a user message, with a caption.
+        is_result = _has_block(message, "tool_result") or (at and self._messages[at - 1].type == "tool")
+        return bool(text) and not (is_result and self._attached[at] and text[-1] not in "?？")
 
     @property
     def attachments(self) -> list[Attachment]:
@@ -76,10 +92,7 @@ class Conversation:
     @property
     def has_new_image(self) -> bool:
         """Whether an image has come since the last reply, or the last complaint about one."""
-        return self._shown_at >= 0 and not any(
-            isinstance(message, AIMessage) and not message.tool_calls
-            for message in self._messages[self._shown_at :]
-        )
+        return self._shown_at >= 0 and not any(map(_is_final, self._messages[self._shown_at :]))
 
     @property
     def system(self) -> str:

@@ -122,6 +122,11 @@ class Result(BaseModel):
     _photo: Photo | None = PrivateAttr(default=None)
     _question: str = PrivateAttr(default="")
 
+    @property
+    def is_small_talk(self) -> bool:
+        """Whether the turn had no question about an image."""
+        return self.plan is not None and self.plan.kind == "chat"
+
     def about(self, image: ImageInput, question: str) -> Self:
         """Attach the image and question, so that the result can show its views."""
         self._photo, self._question = Photo.open(image), question

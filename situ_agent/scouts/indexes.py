@@ -49,7 +49,15 @@ class _Indexes:
 _indexes = once_per_process(_Indexes)
 
 
+async def index_of(scout: Scout, image: Renderer) -> Index:
+    """The scout's index of the image, which is built if need be."""
+    return await _indexes().of(scout, image)
+
+
+async def in_scout_thread(work: Callable[[], T]) -> T:
+    return await _indexes().in_thread(work)
+
+
 async def proposals(scout: Scout, image: Renderer, words: str) -> Sequence[Proposal]:
-    """The scout's places for `words`, from its index of the image, which is built if need be."""
-    index = await _indexes().of(scout, image)
-    return await _indexes().in_thread(lambda: index.propose(words))
+    index = await index_of(scout, image)
+    return await in_scout_thread(lambda: index.propose(words))

@@ -5,7 +5,7 @@ import json
 import time
 import uuid
 from collections.abc import Coroutine, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from starlette.applications import Starlette
@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from situ_agent.agents.asking import open_question, reply_to, stored
+from situ_agent.agents.asking import NO_QUESTION, open_question, reply_to, stored
 from situ_agent.background import on_background
 from situ_agent.conversation import Conversation
 from situ_agent.errors import InputError, SituError
@@ -104,17 +104,27 @@ async def _reply(situ: Situ, asked: ChatRequest) -> _Reply:
     if asked.json_schema and (conversation.attachments or situ.model.is_embedded):
         raise InputError("response_format cannot be honoured here. The `situ` field has the result as JSON.")
     if not conversation.attachments:
-        completion, usage = await situ.pipeline.pass_on(asked.as_text_request(conversation))
-        return _Reply(spoken_part(completion).text, completion.cut_off, usage)
+        return await _passed_on(situ, asked, conversation)
     if not conversation.question:
-        return _Reply("What would you like to know about the image?", False, Usage())
-    result, text = await reply_to(situ.pipeline, open_question(conversation), conversation, style="chat")
+        return _Reply(NO_QUESTION, False, Usage())
+    # A served model answers a turn that is not about an image as it would without us.
+    passes_chat = not situ.model.is_embedded
+    asking = open_question(conversation)
+    result, text = await reply_to(situ.pipeline, asking, conversation, style="chat", skips_chat=passes_chat)
+    if passes_chat and result.is_small_talk:
+        reply = await _passed_on(situ, asked, conversation)
+        return replace(reply, usage=reply.usage + result.usage, result=result)
     # The reply is not generated token by token. A word is at least one, so this never cuts too early.
     words = text.split(None, asked.token_limit or -1)
     is_cut_off = len(words) > (asked.token_limit or len(words))
     return _Reply(
         text.removesuffix(words[-1]).rstrip() if is_cut_off else text, is_cut_off, result.usage, result
     )
+
+
+async def _passed_on(situ: Situ, asked: ChatRequest, conversation: Conversation) -> _Reply:
+    completion, usage = await situ.pipeline.pass_on(asked.as_text_request(conversation))
+    return _Reply(spoken_part(completion).text, completion.cut_off, usage)
 
 
 def _response(reply: _Reply, asked: ChatRequest, model: str) -> Response:

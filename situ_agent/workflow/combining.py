@@ -21,16 +21,17 @@ def combine(
         return Result(answer="", uncertainty=0, confidence=1, path="plan", image_size=(0, 0), notes=notes)
     parts = []
     for _, asked in groupby(looked_at, key=lambda each: each[0].part):
-        results, errors = [], {}
+        results, errors, numbers = [], {}, {}
         for subject, candidates in asked:
+            numbers[subject.image] = subject.number
             try:
                 results.append(reduce(candidates, subject, notes, settings))
             except SituError as error:
                 page = f", page {subject.photo.page}," if subject.photo.page else ""
-                errors[f"Image {subject.image + 1}{page} was left out: {error}"] = error
+                errors[f"Image {subject.number}{page} was left out: {error}"] = error
         if not results:
             raise next(iter(errors.values()))
-        best = _best_of(results, subject.plan)
+        best = _best_of(results, subject.plan, numbers)
         # The answer may be in the image that failed.
         doubt = {"status": "unsure", "reason": next(iter(errors))} if errors else {}
         parts.append(best.model_copy(update={"plan": subject.plan, "notes": [*best.notes, *errors], **doubt}))
@@ -54,7 +55,7 @@ def _is_confirmed(result: Result) -> bool:
     return bool(winner and result.evidence and has_seen(winner))
 
 
-def _best_of(results: Sequence[Result], plan: Plan) -> Result:
+def _best_of(results: Sequence[Result], plan: Plan, numbers: dict[int, int]) -> Result:
     """For one question that was asked of several images or pages."""
     ordered = sorted(
         results, key=lambda r: (_is_confirmed(r), _WORST_FIRST.index(r.status), r.confidence), reverse=True
@@ -62,7 +63,7 @@ def _best_of(results: Sequence[Result], plan: Plan) -> Result:
     best = ordered[0].model_copy(update={"candidates": _ranked_in_turn(ordered), "notes": _notes(ordered)})
     if not plan.asks_which_image or best.choice or best.status == "not_found":
         return best
-    confirmed = sorted({r.image + 1 for r in ordered if _is_confirmed(r) and r.status == best.status})
+    confirmed = sorted({numbers[r.image] for r in ordered if _is_confirmed(r) and r.status == best.status})
     if not confirmed:
         return best.model_copy(update={"status": "unsure", "reason": _NOT_COMPARED})
     return best.model_copy(update={"answer": " and ".join(f"image {number}" for number in confirmed)})

@@ -15,7 +15,7 @@ from situ_agent.background import all_of
 from situ_agent.conversation import turns_of
 from situ_agent.errors import InputError, SituError, Skipped, TimedOut
 from situ_agent.imaging import Box
-from situ_agent.perception.scene import Scene
+from situ_agent.perception.scene import INCOMPLETE_SEARCH, Scene
 from situ_agent.planning import make_plan
 from situ_agent.question import Question
 from situ_agent.results import Candidate, Located, PathStarted, Plan, Result, Selected, Usage
@@ -48,6 +48,11 @@ def _question(state: NodeInput) -> Question:
     )
 
 
+def _written(plan: Plan, notes: list[str], state: NodeInput) -> Json:
+    """A plan with a note has failed, so it is not marked as this question's, and a resume plans again."""
+    return {"plan": plan.model_dump(mode="json"), "planned_for": None if notes else digest(_question(state))}
+
+
 class Nodes:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.stages = settings, settings.preset.stages
@@ -71,10 +76,9 @@ class Nodes:
         }
 
     async def plan(self, state: NodeInput, origin: Origin) -> Json:
-        run, question = self._run(state), _question(state)
-        plan, notes = await self._plan(state, run)
-        spent = self._spent(run, "plan", notes)
-        return spent | {"plan": plan.model_dump(mode="json"), "planned_for": digest(question)}
+        run = self._run(state)
+        plan, notes = await self._current_plan(state, run)
+        return self._spent(run, "plan", notes) | _written(plan, notes, state)
 
     async def run_path(self, name: str, state: NodeInput, origin: Origin) -> Json:
         if "live" not in state:
@@ -88,24 +92,32 @@ class Nodes:
             return {}  # Still at the gate. The reducer has what earlier stages found.
 
     async def reduce(self, state: State, origin: Origin) -> Json:
-        run, stage = self._run(state), state["stage"] or 0
-        plan = await self._current_plan(state, run)
+        run, reached = self._run(state), state["stage"] or 0
+        plan, notes = await self._current_plan(state, run)
         subjects = await subjects_of(plan, _question(state), run)
-        update: Json = {key: {} for key in _BY_NODE}
-        for written in await self._mend(state, plan, subjects, run, origin):
-            update = {key: update[key] | written[key] for key in _BY_NODE}
-        known = {key: state[key] | update[key] for key in _BY_NODE}  # type: ignore[literal-required]
-        is_last = stage + 1 == len(self.stages) or run.deadline.has_passed or plan.kind == "chat"
-        try:
-            result = self._result(known, subjects)
-            is_enough = is_settled(result, self.stages[stage].enough)
-        except SituError:
-            if is_last:
-                run.paths_run.clear()
-                raise
-            is_enough = False
-        if not is_last and not is_enough:
-            return update | {"stage": stage + 1}
+        update: Json = (
+            {key: {} for key in _BY_NODE} | {"notes": {"plan": notes}} | _written(plan, notes, state)
+        )
+        # After a resume, a retry or an update, an earlier stage may have to run again, and then be enough.
+        for stage in range(reached + 1):
+            mended = await self._mend(state, stage, plan, subjects, run, origin)
+            for key in _BY_NODE:
+                update[key] |= {name: value for written in mended for name, value in written[key].items()}
+            if stage < reached and not mended:
+                continue
+            known = {key: state[key] | update[key] for key in _BY_NODE}  # type: ignore[literal-required]
+            is_last = stage + 1 == len(self.stages) or run.deadline.has_passed or plan.kind == "chat"
+            try:
+                result = self._result(known, stage, subjects)
+            except SituError:
+                if is_last:
+                    run.forget_attempts()
+                    raise
+                continue
+            if is_last or is_settled(result, self.stages[stage].enough):
+                break
+        else:
+            return update | {"stage": reached + 1}
 
         update["usage"]["reducer"] = run.usage_since_last().model_dump()
         result.usage = sum((Usage(**each) for each in (known["usage"] | update["usage"]).values()), Usage())
@@ -130,7 +142,8 @@ class Nodes:
             run = live.run = live.run or Run(self.settings, images, _extra(state, "timeout"))
         elif state["image"] != run.label:
             raise SituError(
-                "Two questions in one node were resumed in another order. Give each its own node."
+                "The paused question is not the one that is asked now. Resume without changing the messages, "
+                "and give each question its own node."
             )
         run.sender.images_sent |= state.get("images_sent") or {}
         return run
@@ -161,13 +174,16 @@ class Nodes:
             except SituError as error:
                 return in_doubt, [f"No plan was made, so the question was searched for as asked. {error}"]
 
-    async def _current_plan(self, state: NodeInput, run: Run) -> Plan:
-        if state.get("plan") and state.get("planned_for") == digest(_question(state)):
-            return Plan.model_validate(state["plan"])
-        return (await self._plan(state, run))[0]
+    async def _current_plan(self, state: NodeInput, run: Run) -> tuple[Plan, list[str]]:
+        """The state's, unless it failed or the question has changed. Then one attempt serves all nodes."""
+        question = digest(_question(state))
+        if state.get("plan") and state.get("planned_for") == question:
+            return Plan.model_validate(state["plan"]), []
+        return await run.plans.get(question, lambda: self._plan(state, run))
 
     async def _subjects(self, state: NodeInput, run: Run) -> list[Subject]:
-        return await subjects_of(await self._current_plan(state, run), _question(state), run)
+        plan, _ = await self._current_plan(state, run)
+        return await subjects_of(plan, _question(state), run)
 
     async def _follow(
         self, path: Path, stage: int, subjects: list[Subject], run: Run, origin: Origin, name: str = ""
@@ -205,16 +221,19 @@ class Nodes:
         return spent | {"candidates": {key: end["candidates"]}, "answered_for": {key: _digest_of(subjects)}}
 
     async def _mend(
-        self, state: State, plan: Plan, subjects: list[Subject], run: Run, origin: Origin
+        self, state: State, stage: int, plan: Plan, subjects: list[Subject], run: Run, origin: Origin
     ) -> list[Json]:
         """Run the paths that failed before a resume or a retry, or whose question has changed since."""
 
         def is_sound(key: str) -> bool:
             if state["answered_for"].get(key) != _digest_of(subjects):
                 return False
-            return key in run.paths_run or all(c["status"] != "failed" for c in state["candidates"][key])
+            # A candidate that is unusable and has no view is a search whose replies could not be read.
+            ends = {(c["status"], "view" in c) for c in state["candidates"][key]}
+            failed = ends & {("failed", True), ("failed", False), ("unusable", False)}
+            is_incomplete = any(note.startswith(INCOMPLETE_SEARCH) for note in state["notes"].get(key, ()))
+            return key in run.paths_run or not (failed or is_incomplete)
 
-        stage = state["stage"] or 0
         again = [path for path in self.paths_for(stage, plan) if not is_sound(f"{stage}/{path.name}")]
         if not again or (run.deadline.has_passed and state["candidates"]):
             return []
@@ -226,8 +245,8 @@ class Nodes:
         usage = {uuid.uuid4().hex[:8]: run.usage_since_last().model_dump()}
         return {"usage": usage, "notes": {node: notes}, "images_sent": run.sender.images_sent}
 
-    def _result(self, known: Json, subjects: list[Subject]) -> Result:
-        """From the candidates that were made for these subjects, in any stage so far."""
+    def _result(self, known: Json, last: int, subjects: list[Subject]) -> Result:
+        """From the candidates that were made for these subjects, up to the `last` stage."""
         current = _digest_of(subjects)
         made = {
             key: [Candidate.model_validate(each) for each in candidates]
@@ -236,7 +255,7 @@ class Nodes:
         }
 
         def of(subject: Subject) -> list[Candidate]:
-            stages = range(len(self.stages))
+            stages = range(last + 1)
             by_path = ([made.get(f"{stage}/{path}", []) for stage in stages] for path in self.path_graphs)
             return [c for path in by_path for c in latest([[*filter(subject.made, each)] for each in path])]
 

@@ -17,7 +17,7 @@ from langgraph.types import TracePolicy
 from typing_extensions import TypedDict
 
 from situ_agent.background import on_background, run_sync
-from situ_agent.errors import SituError, Unavailable, Unreadable
+from situ_agent.errors import InputError, SituError, Unavailable, Unreadable
 from situ_agent.imaging import View
 from situ_agent.perception.action import Action, Verdict
 from situ_agent.perception.answering import answer
@@ -25,7 +25,7 @@ from situ_agent.perception.scene import Scene
 from situ_agent.replies.reading import CannotSee
 from situ_agent.results import Answered, Candidate, Event, Sample
 from situ_agent.workflow.state import Json, brief
-from situ_agent.workflow.step import Graph, Origin, Step
+from situ_agent.workflow.step import Graph, Origin, Step, is_checkpointed
 
 logger = logging.getLogger("situ_agent")
 
@@ -91,6 +91,8 @@ def pending(view: View, scene: int) -> Json:
 def _as_tool(action: Action) -> BaseTool:
     async def act(view: View, scene: int, track: Track) -> tuple[str, PathState]:
         try:
+            if view.image != track.scene.image.image:
+                raise InputError("The image changed while the question was paused. Ask again.")
             outcomes = await track.scene.deadline.race(action(view, track.scene))
         except Exception as error:
             return str(error), {"views": [], "candidates": [track.ended_by(error)]}
@@ -121,23 +123,29 @@ class ActionNode(ToolNode):
 
     def __init__(self, action: Action) -> None:
         super().__init__([_as_tool(action)], name=action.name, handle_tool_errors=False)
-        self.trace = False
+        self.trace, self._may_pause = False, not action.is_built_in
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> PathState:
-        return _after(input, super().invoke(self._calls(input), config)) if input["views"] else input
+        call = super().invoke
+        return _after(input, [call(batch, config) for batch in self._batches(input, config)])
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> PathState:
-        return _after(input, await super().ainvoke(self._calls(input), config)) if input["views"] else input
+        call = super().ainvoke
+        return _after(input, [await call(batch, config) for batch in self._batches(input, config)])
 
-    def _calls(self, state: PathState) -> list[Json]:
-        return [
+    def _batches(self, state: PathState, config: RunnableConfig | None) -> list[list[Json]]:
+        calls = [
             {"type": "tool_call", "id": str(number), "name": self.name, "args": arguments}
             for number, arguments in enumerate(state["views"])
         ]
+        # LangGraph matches the replies to interrupts by their order, so calls that may pause take turns.
+        if self._may_pause and is_checkpointed(config):
+            return [[call] for call in calls]
+        return [calls] if calls else []
 
 
-def _after(state: PathState, output: Json) -> PathState:
-    made = [message.artifact for message in output["messages"]]
+def _after(state: PathState, outputs: list[Json]) -> PathState:
+    made = [message.artifact for output in outputs for message in output["messages"]]
     return {
         "views": [view for each in made for view in each["views"]],
         "candidates": state["candidates"] + [candidate for each in made for candidate in each["candidates"]],
@@ -146,7 +154,11 @@ def _after(state: PathState, output: Json) -> PathState:
 
 async def _answer_view(view: View, track: Track) -> Json:
     scene = track.scene
-    support = asyncio.create_task(scene.deadline.race(scene.support(view)))
+
+    async def weigh() -> float | None:
+        return await scene.deadline.race(scene.support(view))
+
+    support = asyncio.create_task(weigh())
     try:
         samples = await scene.deadline.race(answer(view, scene))
         (weighed,) = await asyncio.gather(support, return_exceptions=True)

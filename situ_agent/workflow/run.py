@@ -18,7 +18,7 @@ from situ_agent.models import Reply, Request
 from situ_agent.models.sharing import SharedCalls
 from situ_agent.perception.deadline import Deadline
 from situ_agent.perception.sender import Sender
-from situ_agent.results import Event, Usage
+from situ_agent.results import Event, Plan, Usage
 from situ_agent.workflow.settings import Settings, checked_timeout
 
 NO_IMAGE = "There is no image in this conversation. Attach one and ask again."
@@ -64,6 +64,7 @@ class Run:
         """Stands for the images in the graph's input, where the caller holds them."""
         self.paths_run: set[str] = set()
         """Those that ran since the reducer last gave up. Any other that failed is worth another try."""
+        self.plans: SharedCalls[tuple[Plan, list[str]]] = SharedCalls(keep=1)
         self._photos: SharedCalls[Photo] = SharedCalls(keep=len(images.sources) or 1)
         self._arrival, self._has_begun = time.monotonic(), False
         self._holders, self._is_ready = 0, False
@@ -128,6 +129,11 @@ class Run:
             if self.images.are_new:
                 raise
             return []
+
+    def forget_attempts(self) -> None:
+        """So that a retry of the reducer tries again what has failed."""
+        self.paths_run.clear()
+        self.plans.clear()
 
     async def send(self, name: str, request: Request) -> Reply:
         """A request with no image, within the deadline."""

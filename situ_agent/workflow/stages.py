@@ -84,11 +84,11 @@ class Preset:
 
     def resolved(self) -> "Preset":
         """With every path a `Path` of actions, under a name that no different path has."""
-        steps_of: dict[str, object] = {}
+        known: dict[str, Path] = {}
 
         def named(path: Path) -> Path:
             name, number = path.name, 1
-            while steps_of.setdefault(name, path.actions) != path.actions:
+            while known.setdefault(name, path) != path:
                 name = f"{path.name}_{(number := number + 1)}"
             return replace(path, name=name)
 

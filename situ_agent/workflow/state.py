@@ -81,7 +81,7 @@ class NodeInput(Extras):
     asked: Json
     live: Annotated[Live, LiveChannel(Live)]
     plan: Annotated[Json | None, _copied]
-    planned_for: str
+    planned_for: str | None
     """A hash of the question that the plan was made for. After `update_state`, it no longer matches."""
     stage: int | None
     """The stage to run next; None once there is a result."""
@@ -90,6 +90,8 @@ class NodeInput(Extras):
 
 
 class State(NodeInput, QuestionOutput):
+    uncached: Annotated[Live, LiveChannel(Live)]
+    """Stays random, so that no cache stands in for the reducer, which tries failed paths again."""
     candidates: Annotated[Json, _merged]
     """By stage and path."""
     answered_for: Annotated[Json, _merged]
@@ -103,6 +105,6 @@ class State(NodeInput, QuestionOutput):
 def brief(value: Any) -> Any:
     """For traces: the same data without views, tokens and bookkeeping, which would fill them."""
     if isinstance(value, dict):
-        dropped = ("samples", "view", "images_sent", "answered_for", "plan")
+        dropped = ("samples", "view", "images_sent", "answered_for", "plan", "planned_for")
         return {key: brief(item) for key, item in value.items() if key not in dropped and item is not None}
     return [brief(item) for item in value] if isinstance(value, list) else value

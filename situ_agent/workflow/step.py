@@ -20,6 +20,10 @@ Graph = CompiledStateGraph[Any, Any, Any, Any]
 OWN_LIMITS = RunnableConfig(recursion_limit=1000, max_concurrency=MAX_PATHS + 1)
 
 
+def is_checkpointed(config: RunnableConfig | None) -> bool:
+    return bool((config or {}).get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER))
+
+
 @dataclass(frozen=True)
 class Origin:
     """Where the calling graph runs: on an event loop, or in threads (None)."""
@@ -39,7 +43,7 @@ class Origin:
         """Run a subgraph. `name` keeps its checkpoints apart from others that the same node starts."""
         configurable = (config or {}).get("configurable") or ensure_config().get("configurable", {})
         config = (config or {}) | OWN_LIMITS
-        if not configurable.get(CONFIG_KEY_CHECKPOINTER):
+        if not is_checkpointed({"configurable": configurable}):
             return await graph.ainvoke(input, config, context=context)
         if name:
             namespace = f"{configurable['checkpoint_ns']}|{name}"

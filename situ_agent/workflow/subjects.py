@@ -26,6 +26,8 @@ class Subject:
     plan: Plan
     question: Question
     image: int
+    number: int
+    """What a reply calls the image: its place in the latest message, or else in the conversation, from 1."""
     photo: Photo
     notes: tuple[str, ...] = ()
 
@@ -44,9 +46,10 @@ async def subjects_of(plan: Plan, asked: Question, run: Run) -> list[Subject]:
             raise InputError(NO_IMAGE)
         question = _reworded(asked, part, run, is_alone=not plan.also)
         indexes = [n - 1 for n in part.images if 0 < n <= len(run.images.sources)] or run.images.default
+        first = run.images.default.start if set(indexes) <= set(run.images.default) else 0
         for index, opened in zip(indexes, await run.photos(indexes), strict=True):
             for photo, notes in await asyncio.to_thread(_pages, opened, part, asked.text, run.images.page):
-                subjects.append(Subject(number, part, question, index, photo, notes))
+                subjects.append(Subject(number, part, question, index, index - first + 1, photo, notes))
     if sum({s.photo.key: math.prod(s.photo.size) for s in subjects}.values()) > MAX_QUESTION_PIXELS:
         raise InputError(
             f"The images are over the limit of {MAX_QUESTION_PIXELS // 10**6} megapixels in all."
