@@ -5,12 +5,8 @@ import asyncio
 import pytest
 
 from situ_agent import Box
-from situ_agent.perception.spatial import relation_in
-from situ_agent.question import Question
 from tests.support import eyes
-from tests.support.pictures import CORNER, EIGHT_K, OPTIONS, QUESTION, encoded, marked, scene
-
-PAIR = {"red": Box(200, 1500, 230, 1530), "blue": Box(2500, 300, 2530, 330)}
+from tests.support.pictures import CORNER, EIGHT_K, OPTIONS, PAIR, QUESTION, SPOT, encoded, marked, scene
 
 
 def eight_k():
@@ -48,7 +44,7 @@ def test_the_longest_search_by_boxes_is_five_rounds(make, server):
     server.script = lambda seen: WRONG_BOXES if seen.kind == "locate" and seen.sizes[0][0] > 1000 else None
     server.delay = 1.5
     assert make().ask(marked(), "The marker: its colour?").answer == "blue"
-    assert server.of_kind("names") and server.rounds() <= 5
+    assert server.of_kind("plan") and server.rounds() <= 5
 
 
 @pytest.mark.parametrize("root", ["Qwen/Qwen2.5-VL-7B", "acme/seer", "SmolVLM"])
@@ -59,9 +55,9 @@ def test_probes_alone_get_close_enough(make, server, root):
     assert result.evidence[0].overlap(CORNER) and result.evidence[0].long_side <= 400
 
 
-def test_a_small_image_costs_one_request(make, server):
+def test_a_small_image_costs_one_look(make, server):
     assert make().ask(marked("red", (640, 480), Box(9, 9, 99, 99)), QUESTION).confidence > 0.8
-    assert len(server.requests) == 1
+    assert [seen.kind for seen in server.requests] == ["plan", "answer"]
 
 
 def test_fast_stops_once_it_has_seen_the_object(make, server):
@@ -102,55 +98,50 @@ async def test_option_orders_share_one_search_and_send_the_same_bytes(make, serv
 
 
 @pytest.mark.parametrize("preset", ["default", "fast"])
-@pytest.mark.parametrize(
-    ("question", "whole", "crop"),
-    [
-        ("How many markers are there?", "3", "1"),
-        ("What season is it?", "winter", "summer"),
-        ("Is there a giraffe?", "no", "yes"),
-    ],
-)
-def test_a_sure_crop_does_not_answer_for_the_whole_image(make, server, preset, question, whole, crop):
-    def script(seen):
-        is_whole = abs(seen.markers.get("blue", [0])[0] - 1300 / 1600) < 0.005
-        return (
-            None if seen.kind != "answer" else eyes.said(whole, 0.7) if is_whole else eyes.said(crop, 0.9999)
-        )
-
-    server.script = script
-    assert make(preset=preset).ask(marked(), question).answer == whole
+def test_a_question_about_the_scene_is_not_searched(make, server, preset):
+    make(preset=preset).ask(marked(), "What season is it?")
+    assert [seen.kind for seen in server.requests if seen.jpegs] == ["answer"]
 
 
-def test_a_close_view_can_show_that_a_small_thing_is_there(make):
-    assert make().ask(marked(), "Is there a marker?").answer == "yes"
-
-
+@pytest.mark.parametrize("preset", ["default", "fast"])
 @pytest.mark.parametrize("root", ["Qwen/Qwen2.5-VL-7B", "SmolVLM"])
-@pytest.mark.parametrize(
-    ("question", "options", "answer"),
-    [
-        ("Is the red marker on the left or right side of the blue marker?", ["right", "left"], "left"),
-        ("Is the blue marker above or below the red marker?", None, "above"),
-        ("Is the red marker to the right of the blue marker?", None, "no"),
-    ],
-)
-def test_a_relation_comes_from_the_located_boxes(make, server, root, question, options, answer):
-    server.root = root
-    result = make().ask(encoded(scene((3000, 2000), **PAIR)), question, options)
-    assert (result.answer, result.path) == (answer, "relation")
-    assert all(any(box.overlap(marker) for box in result.evidence) for marker in PAIR.values())
+class TestThingsThatMayNotBeThere:
+    def test_a_close_up_says_yes(self, make, server, root, preset):
+        server.root = root
+        result = make(preset=preset).ask(marked(), "Is there a marker?")
+        assert (result.answer, result.status, result.path) == ("yes", "answered", "presence")
+        assert result.evidence[0].overlap(SPOT)
+
+    def test_a_sure_yes_from_afar_does_not(self, make, server, root, preset):
+        server.root = root
+        server.script = lambda seen: eyes.said("yes", 0.9999) if seen.kind == "answer" else None
+        result = make(preset=preset).ask(marked(), "Is there a giraffe?")
+        assert (result.answer, result.status, result.evidence) == ("no", "answered", [])
+
+    def test_a_detail_of_what_is_not_there_is_not_found(self, make, server, root, preset):
+        server.root = root
+        result = make(preset=preset).ask(marked(), "What colour is the giraffe?")
+        assert (result.status, result.evidence) == ("not_found", [])
+
+    def test_where_is_a_place_in_words_with_its_box(self, make, server, root, preset):
+        server.root = root
+        result = make(preset=preset).ask(marked(), "Where is the marker?")
+        assert (result.answer, result.status) == ("bottom right", "answered")
+        assert result.evidence[0].overlap(SPOT)
 
 
-def test_a_relation_is_less_sure_when_the_things_nearly_line_up(make):
-    def uncertainty(gap):
-        image = scene(red=(700, 200, 760, 260), blue=(700 + gap, 900, 760 + gap, 960))
-        return (
-            make(paths=["relation"])
-            .ask(image, "Is the red marker left or right of the blue marker?")
-            .uncertainty
-        )
+def test_one_wide_tiles_yes_does_not_prove_that_a_thing_is_there(make, server):
+    lies = iter([[eyes.one_of("Yes", 0.99, ["No"])]])
+    server.root, server.script = "acme/seer", lambda seen: next(lies, None) if seen.kind == "probe" else None
+    assert make().ask(marked(), "Is there a giraffe?", ["Yes", "No"]).choice == "B"
 
-    assert uncertainty(2) > 0.5 > 0.01 > uncertainty(200)
+
+@pytest.mark.parametrize("question", ["Is there a marker?", "What colour is the marker?"])
+def test_what_a_search_with_gaps_missed_is_unsure(make, server, question):
+    server.root = "acme/seer"
+    server.script = lambda seen: "Blue." if seen.kind == "probe" and seen.markers else None
+    result = make().ask(marked(), question)
+    assert result.status == "unsure" and "incomplete" in result.notes[0]
 
 
 def test_several_objects_are_shown_together_with_their_positions(make, server):
@@ -162,53 +153,6 @@ def test_several_objects_are_shown_together_with_their_positions(make, server):
         seen.markers["red"][0] < seen.markers["blue"][0] and seen.markers["red"][1] > seen.markers["blue"][1]
     )
     assert "red marker is centred 7% from the left edge and 76% from the top" in seen.text
-
-
-@pytest.mark.parametrize(
-    ("question", "options", "answer"),
-    [
-        (
-            "Where is the cat relative to the dog?",
-            ["above", "to the left", "to the right", "below"],
-            "to the left",
-        ),
-        (
-            "What is the position of the cat compared to the dog?",
-            ["upper left", "lower left", "upper right"],
-            "lower left",
-        ),
-        ("On which side of the dog is the cat?", None, "left"),
-        (
-            "Is the cat left or right of the dog?",
-            ["The cat is right of the dog.", "The cat is left of the dog."],
-            "The cat is left of the dog.",
-        ),
-        (
-            "Is the cat left or right of the dog?",
-            ["The dog is right of the cat.", "The dog is left of the cat."],
-            None,
-        ),
-        ("Where is the cat relative to the dog?", ["left", "right", "behind"], None),
-        ("Is the cat facing left or right of the dog?", None, None),
-        ("Is the cat on the left or right of the dog, from the dog's perspective?", None, None),
-        ("What colour is the cat to the left of the dog?", None, None),
-        ("Is the cat to the left of the dog black?", None, None),
-        ("Is the cat to the left of the dog black or white?", None, None),
-        ("Is the cat under the table?", None, None),
-        ("Is the animal on the left a dog?", None, None),
-        ("Is the price of diesel higher than the price of petrol?", None, None),
-    ],
-)
-def test_a_relation_abstains_on_what_it_does_not_fit(question, options, answer):
-    relation = relation_in(Question.checked(question, options))
-    chances = relation and relation.chances(Box(0, 100, 20, 120), Box(500, 0, 520, 20), blur=5)
-    assert (chances and max(chances, key=chances.get)) == answer
-
-
-def test_without_boxes_a_probes_yes_does_not_prove_that_a_thing_is_there(make, server):
-    server.root = "acme/seer"
-    assert make().ask(marked(), "Is there a marker?").path == "direct"
-    assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize("fault", ["slow", "unreadable"])

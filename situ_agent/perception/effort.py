@@ -23,6 +23,8 @@ class Effort:
     weighs_evidence: bool = True
     """Whether candidates get a support, and their entropy leaves filler out."""
     is_thorough: bool = True
-    """False trusts the overview's boxes, where the model gives any, and sends close views alone."""
+    """False trusts the scouts, or else the overview's boxes, and sends close views alone."""
+    proposals: int = 3
+    """How many of the scouts' places the model looks at."""
     beam: tuple[int, ...] = (3, 2, 1, 1, 1, 1)
     """In a search by probes, how many tiles of each level are opened."""

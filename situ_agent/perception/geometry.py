@@ -3,11 +3,12 @@
 import math
 
 from situ_agent.imaging import Box
+from situ_agent.perception.tuning import TUNING, Framing
 
-_MOST_TILES = 16
 _MOST_PANORAMA_TILES = 32
 _LEAST_TILE_SIDE = 448
-_OVERLAP = 0.2
+OVERLAP = 0.2
+"""The share of a tile that its neighbour shows too."""
 _CHILD_SHARE = 0.6
 _LEAST_CLOSE_SIDE = 320
 
@@ -19,21 +20,21 @@ def paper_grid(bounds: Box) -> list[Box]:
     return bounds.grid(along, across) if bounds.width >= bounds.height else bounds.grid(across, along)
 
 
-def scan_tiles(bounds: Box) -> list[Box]:
-    """Overlapping squares that cover `bounds`: the smallest of which 16 are enough."""
+def scan_tiles(bounds: Box, most: int = TUNING.scan_tiles, least_side: int = 0) -> list[Box]:
+    """Overlapping squares that cover `bounds`: the smallest of which `most` are enough."""
     aspect = bounds.long_side / min(bounds.width, bounds.height)
-    most = min(max(_MOST_TILES, math.ceil(aspect / (1 - _OVERLAP))), _MOST_PANORAMA_TILES)
+    most = min(max(most, math.ceil(aspect / (1 - OVERLAP))), _MOST_PANORAMA_TILES)
 
     def side_for(length: int, count: int) -> float:
-        return length / (count - (count - 1) * _OVERLAP)
+        return length / (count - (count - 1) * OVERLAP)
 
     sides = (max(side_for(bounds.width, n), side_for(bounds.height, most // n)) for n in range(1, most + 1))
-    return _cover(bounds, max(math.ceil(min(sides)), _LEAST_TILE_SIDE))
+    return _cover(bounds, max(math.ceil(min(sides)), _LEAST_TILE_SIDE, least_side))
 
 
 def _cover(bounds: Box, side: int) -> list[Box]:
     def starts(low: int, length: int) -> list[int]:
-        steps = math.ceil(max(length - side, 0) / (side * (1 - _OVERLAP)))
+        steps = math.ceil(max(length - side, 0) / (side * (1 - OVERLAP)))
         return [low + (length - side) * step // steps for step in range(steps + 1)] if steps else [low]
 
     return [
@@ -51,6 +52,13 @@ def children(tile: Box) -> list[Box]:
         for y in (tile.y1, tile.y2 - height)
         for x in (tile.x1, tile.x2 - width)
     ]
+
+
+def framed(box: Box, bounds: Box, framing: Framing) -> Box:
+    """A square crop around a scout's box."""
+    wanted = max(box.long_side * framing.times_box, bounds.long_side * framing.share_of_image)
+    side = max(min(wanted, bounds.long_side * framing.most_share), box.long_side)
+    return box.resized(side, side, inside=bounds)
 
 
 def around(box: Box, bounds: Box, least_side: float = 0) -> Box:

@@ -11,6 +11,7 @@ from situ_agent.perception import geometry, naming
 from situ_agent.perception.deadline import Deadline
 from situ_agent.perception.effort import Effort
 from situ_agent.perception.sender import Sender, Shot
+from situ_agent.perception.tuning import TUNING
 from situ_agent.prompting import prompt
 from situ_agent.question import Question
 from situ_agent.replies.answers import spoken_part, yes_probability
@@ -19,12 +20,10 @@ from situ_agent.results import Plan
 from situ_agent.scouts import Proposal, Scout, reads_text
 from situ_agent.scouts.indexes import proposals
 
-UNVERIFIED_SUPPORT = 0.3
-"""For a whole view, in which the thing is present but may be too small to see."""
 INCOMPLETE_SEARCH = "The search was incomplete."
-_SURE_WHOLE_SUPPORT = 0.9
-_SMALL_IMAGE_SIDE = 640
 _ROOM_TO_THINK = 2048
+_ROOM_FOR_EVERY_BOX = 2048
+"""Tokens for about 60 boxes."""
 
 Target = str | None
 """The name of a thing to look for; None looks for whatever the question asks about."""
@@ -117,15 +116,20 @@ class Scene:
         self.report(boxes)
         return boxes
 
-    async def boxes(self, view: View, target: Target, detail: Detail) -> list[Box]:
-        """The model's own boxes. Only for a family that gives them."""
+    async def boxes(self, view: View, target: Target, detail: Detail, *, every: bool = False) -> list[Box]:
+        """The model's own boxes, around `every` such thing if asked. Only for a family that gives them."""
         text = self.family.locate_prompt(target, self.question.in_context)
-        request = Request(text, max_tokens=_ROOM_TO_THINK if self.family.thinks else 512, logprobs=False)
+        allowance = _ROOM_TO_THINK if self.family.thinks else 512
+        if every:
+            text, allowance = prompt("locate_every", locate=text), allowance + _ROOM_FOR_EVERY_BOX
+        request = Request(text, max_tokens=allowance, logprobs=False)
 
         def written(reply: Reply) -> WrittenBoxes:
             return parse_boxes(reply.completions[0].text, y_first=self.family.boxes == "thousandths_y_first")
 
         reply = await self.send("locate", request, [(view, detail)], share_if=lambda r: any(written(r)))
+        if every and reply.completions[0].cut_off:
+            raise Unusable("The model's list of boxes was cut off.")
         if not reply.frame:
             raise Unusable(
                 "The server does not report at what size the model saw the image, so its boxes cannot be "
@@ -163,6 +167,14 @@ class Scene:
         self.notes.append(f"{INCOMPLETE_SEARCH} {cause}")
 
     @property
+    def is_search_incomplete(self) -> bool:
+        return any(note.startswith(INCOMPLETE_SEARCH) for note in self.notes)
+
+    @property
+    def is_small_image(self) -> bool:
+        return max(self.image.size) <= TUNING.small_image_side
+
+    @property
     def needs_whole_image(self) -> bool:
         """A crop would answer these surely and wrongly."""
         return self.plan.kind in ("scene", "count") and not self.plan.is_doubtful
@@ -175,9 +187,7 @@ class Scene:
     def reason_not_to_search(self) -> str | None:
         if self.needs_whole_image:
             return "The question needs the whole image."
-        if self.plan.kind == "presence" and not self.family.boxes:
-            return "Among dozens of probes, one would say yes by mistake, and no box can check it."
-        if max(self.image.size) <= _SMALL_IMAGE_SIDE:
+        if self.is_small_image:
             return "The image is small enough to see whole."
         return None
 
@@ -186,19 +196,23 @@ class Scene:
         if view.support is not None or not self.effort.weighs_evidence:
             return view.support
         if not view.is_whole:
-            return 0.0 if self.accepts_absence else UNVERIFIED_SUPPORT / 2
-        # Counting and "is there" turn on small things, which only the full size can rule out.
-        suffices = self.plan.kind == "scene" or max(self.image.size) <= _SMALL_IMAGE_SIDE
-        rules_out = view == self.image and self.accepts_absence
-        return _SURE_WHOLE_SUPPORT if suffices or rules_out else UNVERIFIED_SUPPORT
+            return 0.0 if self.accepts_absence else TUNING.unverified_support / 2
+        suffices = self.plan.kind == "scene" or self.is_small_image
+        return TUNING.sure_support if suffices else TUNING.unverified_support
 
     async def support(self, view: View) -> float | None:
-        """A crop that no search has checked is probed. That costs no new image: it is the one answered."""
+        """A view that no search has checked is probed. That costs no new image: it is the one answered."""
         known = self.known_support(view)
-        if view.support is not None or view.is_whole or not known:
+        if view.support is not None or not known:
             return known
+        if view.is_whole:
+            # In one tile, a small model sees few things and guesses surely about the rest.
+            is_one_tile = view.detail == "overview" and self.family.is_small
+            if not is_one_tile or known == TUNING.sure_support or self.accepts_absence:
+                return known
         detail = view.detail or self.effort.detail
-        return 0.5 * min(await all_of(self.probe(view, target, detail) for target in await self.objects()))
+        chance = min(await all_of(self.probe(view, target, detail) for target in await self.objects()))
+        return chance * (known if view.is_whole else TUNING.second_best_support)
 
     async def send(
         self,

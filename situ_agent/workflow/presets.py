@@ -11,23 +11,54 @@ from situ_agent.workflow.stages import Path, Preset, Stage
 
 
 def _unless_boxes_pay(scene: Scene) -> str | None:
+    if scene.has_scouts():
+        return "The scouts say where to look, so zoom searches instead."
     if not scene.family.boxes:
         return "This model gives no boxes, so zoom searches instead."
     return scene.reason_not_to_search()
 
 
+def _is_overview_enough(scene: Scene) -> bool:
+    """For a small model, the image at full size costs more than all the close-ups, and adds little."""
+    is_searched = scene.plan.is_doubtful or scene.plan.kind not in ("scene", "transcribe")
+    return scene.family.is_small and scene.has_scouts() and is_searched and not scene.is_small_image
+
+
+def _if_overview_is_enough(scene: Scene) -> str | None:
+    return "The overview and the scouts' places stand in for it." if _is_overview_enough(scene) else None
+
+
+def _unless_overview_is_enough(scene: Scene) -> str | None:
+    return None if _is_overview_enough(scene) else "The image is seen at full size."
+
+
 _PAPER_VIEWS = (actions.draw_boxes, actions.grounding_crop, actions.grid_crop)
 _PAPER = Effort(samples=5, detail="large", locate_detail="full", probe_detail="large", weighs_evidence=False)
 _GREEDY = replace(_PAPER, samples=1)
-_SEARCHES = (actions.zoom, Path([actions.relation], kinds=["relation"]))
+_SEARCHES = (
+    Path([actions.zoom], kinds=["detail", "relation"]),
+    Path([actions.relation], kinds=["relation"]),
+    Path([actions.presence], kinds=["presence"]),
+    Path([actions.where], kinds=["where"]),
+    Path([actions.count], kinds=["count"]),
+)
+_DIRECT = Path(reason_to_skip=_if_overview_is_enough)
 _DEFAULT = Stage(
-    (DIRECT, *(Path([view], reason_to_skip=_unless_boxes_pay) for view in _PAPER_VIEWS), *_SEARCHES)
+    (
+        _DIRECT,
+        Path([actions.overview], reason_to_skip=_unless_overview_is_enough),
+        *(
+            Path([view], kinds=["detail", "relation"], reason_to_skip=_unless_boxes_pay)
+            for view in _PAPER_VIEWS
+        ),
+        *_SEARCHES,
+    )
 )
 _FAST = (
-    Stage((actions.overview, *_SEARCHES), Effort(is_thorough=False, beam=()), enough=0.4),
+    Stage((actions.overview, *_SEARCHES), Effort(is_thorough=False, proposals=1, beam=()), enough=0.4),
     Stage(_SEARCHES, Effort(beam=(1,)), enough=0.3),
     Stage(_SEARCHES, Effort(beam=(3, 1, 1, 1, 1, 1))),
-    Stage((DIRECT,)),
+    Stage((_DIRECT,)),
 )
 
 PRESETS = {

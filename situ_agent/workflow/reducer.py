@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from situ_agent.errors import SituError, Unavailable
 from situ_agent.imaging import Box
-from situ_agent.perception.scene import INCOMPLETE_SEARCH, UNVERIFIED_SUPPORT
+from situ_agent.perception.counting import as_digits
+from situ_agent.perception.scene import INCOMPLETE_SEARCH
+from situ_agent.perception.tuning import TUNING
 from situ_agent.results import Candidate, Result
 from situ_agent.selection import answer_key, by_evidence, confidence, default_calibration, evidence_scores
 from situ_agent.workflow.settings import Settings
 from situ_agent.workflow.subjects import Subject
 
-_SAW_NOTHING = 0.05
-"""Below this support, an answer is a guess about something that the view does not show."""
 _KINDS_ANSWERED_BY_ABSENCE = ("presence", "count", "scene")
 
 
@@ -26,7 +26,7 @@ def latest(by_stage: Sequence[Sequence[Candidate]]) -> Sequence[Candidate]:
 
 def has_seen(candidate: Candidate) -> bool:
     """Whether its view is known to show the thing. Without a search, as under `paper`, that is assumed."""
-    return candidate.support is None or candidate.support > UNVERIFIED_SUPPORT
+    return candidate.support is None or candidate.support > TUNING.unverified_support
 
 
 def reduce(candidates: list[Candidate], subject: Subject, notes: list[str], settings: Settings) -> Result:
@@ -55,7 +55,7 @@ def reduce(candidates: list[Candidate], subject: Subject, notes: list[str], sett
         raise no_answer(candidates)
 
     result = Result(
-        answer=winner.answer or "",
+        answer=_short_answer(winner, subject),
         choice=winner.choice,
         uncertainty=winner.uncertainty or 0.0,
         confidence=sureness,
@@ -67,7 +67,10 @@ def reduce(candidates: list[Candidate], subject: Subject, notes: list[str], sett
         notes=list(dict.fromkeys(notes)),
         candidates=_ranked(candidates, winner, answered, scores),
     )
-    doubts = [winner, *(c for c in unreadable if (c.support or 0) >= (winner.support or 0))]
+    doubts = [
+        winner,
+        *(c for c in unreadable if c.support is not None and c.support >= (winner.support or 0)),
+    ]
     if is_absent:
         thing = " or the ".join(subject.plan.targets)
         missed = f"The {thing} was not seen" if thing else "What the question asks about was not seen"
@@ -78,10 +81,20 @@ def reduce(candidates: list[Candidate], subject: Subject, notes: list[str], sett
         result.evidence, result.confidence = [], 0.0
     elif doubt := next((c.doubt for c in doubts if c.doubt), None):
         result.status, result.reason = "unsure", doubt
+    elif subject.plan.kind in ("presence", "count") and not subject.plan.is_doubtful and not has_seen(winner):
+        result.status, result.reason = (
+            "unsure",
+            "No close look confirmed it, and small things are easy to miss.",
+        )
     elif sureness < settings.min_confidence:
         result.status = "unsure"
         result.reason = f"The confidence of {sureness:.2f} is under {settings.min_confidence:g}."
     return result
+
+
+def _short_answer(winner: Candidate, subject: Subject) -> str:
+    is_count = subject.plan.kind == "count" and not subject.plan.is_doubtful and not winner.choice
+    return as_digits(winner.answer or "") if is_count else winner.answer or ""
 
 
 def _is_absent(candidates: list[Candidate], sightings: list[Candidate], subject: Subject) -> bool:
@@ -92,7 +105,7 @@ def _is_absent(candidates: list[Candidate], sightings: list[Candidate], subject:
     if subject.plan.kind in _KINDS_ANSWERED_BY_ABSENCE or any(map(has_seen, sightings)):
         return False
     searched = [c for c in sightings if c.view and not c.view.is_whole and c.view.support is not None]
-    return was_denied or (bool(searched) and all((c.support or 0) < _SAW_NOTHING for c in searched))
+    return was_denied or (bool(searched) and all((c.support or 0) < TUNING.unseen for c in searched))
 
 
 def _failures(candidates: list[Candidate]) -> list[str]:
@@ -105,7 +118,7 @@ def _failures(candidates: list[Candidate]) -> list[str]:
 def _evidence(winner: Candidate, answered: list[Candidate]) -> list[Box]:
     """The winner's boxes or, where it located nothing, those of the best path that agrees with it."""
     agreeing = [c for c in answered if answer_key(c.answer) == answer_key(winner.answer) and c.boxes]
-    seen = [c for c in agreeing if c.support is None or c.support >= _SAW_NOTHING]
+    seen = [c for c in agreeing if c.support is None or c.support >= TUNING.unseen]
     return winner.boxes or (by_evidence(seen).boxes if seen else [])
 
 

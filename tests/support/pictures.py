@@ -13,6 +13,7 @@ EIGHT_K = (7680, 4320)
 CORNER = Box(7400, 4100, 7460, 4160)
 MEDIUM = (1600, 1200)
 SPOT = Box(1300, 900, 1330, 930)
+PAIR = {"red": Box(200, 1500, 230, 1530), "blue": Box(2500, 300, 2530, 330)}
 QUESTION = "What colour is the marker?"
 OPTIONS = ["grey", "red", "blue", "green"]
 
