@@ -47,10 +47,7 @@ _DEFAULT = Stage(
     (
         _DIRECT,
         Path([actions.overview], reason_to_skip=_unless_overview_is_enough),
-        *(
-            Path([view], kinds=["detail", "relation"], reason_to_skip=_unless_boxes_pay)
-            for view in _PAPER_VIEWS
-        ),
+        *(Path([view], kinds=["detail"], reason_to_skip=_unless_boxes_pay) for view in _PAPER_VIEWS),
         *_SEARCHES,
     )
 )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from torch.nn.functional import avg_pool2d, interpolate, normalize
 from transformers import SiglipConfig, SiglipModel
-from transformers.utils import cached_file
+from transformers.utils.hub import cached_file
 
 from situ_agent.imaging import Renderer, Size
 from situ_agent.models.embedded.hardware import best_device, best_dtype
