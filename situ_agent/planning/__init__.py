@@ -1,6 +1,6 @@
 """Understanding a question before any image is looked at."""
 
-from situ_agent.planning.planner import make_plan
+from situ_agent.planning.planner import load_planner, make_plan
 from situ_agent.planning.turn import Send
 
-__all__ = ["Send", "make_plan"]
+__all__ = ["Send", "load_planner", "make_plan"]

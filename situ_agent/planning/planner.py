@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from situ_agent.errors import ModelError
 from situ_agent.models import VisionModel
+from situ_agent.planning.tagged import load_tagger, tagged_plan
 from situ_agent.planning.turn import Send, Turn
 from situ_agent.planning.written import written_plan
 from situ_agent.results.plan import Plan
@@ -37,6 +39,7 @@ async def make_plan(
         `is_doubtful` set and the question as it was asked.
 
     Raises:
+        ModelError: The model is a small one, and the text encoder that plans for it cannot be loaded.
         SituError: Whatever `send` raises.
 
     Example:
@@ -46,4 +49,18 @@ async def make_plan(
         )
     """
     turn = Turn(question, options, history, images, latest, must_look)
-    return turn.validated(await written_plan(turn, send))
+    if not model.family.is_small:
+        return turn.validated(await written_plan(turn, send))
+    tagger = await load_tagger()
+    if isinstance(tagger, str):
+        raise ModelError(tagger)
+    return turn.validated(await tagged_plan(turn, send, tagger))
+
+
+async def load_planner(model: VisionModel) -> None:
+    """Load whatever `make_plan` needs for this model, so that a question's timeout need not cover it.
+
+    A failure is left for `make_plan` to raise.
+    """
+    if model.family.is_small:
+        await load_tagger()

@@ -1,0 +1,1 @@
+"""Labelled wordings of questions: fitting the tagger to them, and measuring plans against them."""
