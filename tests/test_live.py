@@ -92,9 +92,11 @@ def test_the_check_finds_the_family_and_the_resizing(url, setup, capsys):
 
 @pytest.mark.parametrize("preset", ["paper", "default", "fast"])
 def test_every_request_of_a_preset_is_accepted(model, preset):
-    result = Situ(model, preset=preset).ask(PHOTO, QUESTION, COLOURS, timeout=600)
+    result = Situ(model, preset=preset).ask(PHOTO, QUESTION, timeout=600)
     statuses = {candidate.status for candidate in result.candidates}
-    assert result.choice in ("A", "B", "C") and not statuses & {"failed", "unusable"}, result.candidates
+    assert result.answer.startswith(("Yes", "No")) and not statuses & {"failed", "unusable"}, (
+        result.candidates
+    )
     assert model.limits.refused <= {"n"}
 
 
