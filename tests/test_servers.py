@@ -268,6 +268,7 @@ def test_a_reply_in_an_unusual_place_is_read_as_the_usual_one(server, rewrite, i
     usual = complete(model)
     server.rewrite = rewrite
     assert complete(model) == usual
+    assert server.requests[0].body["stream"] is False
 
 
 def test_a_prefix_that_the_server_repeats_is_not_part_of_the_reply(server):

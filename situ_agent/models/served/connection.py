@@ -64,7 +64,8 @@ class AddressConnection(Connection):
         return list((await exchange(self._client, request))["data"])
 
     async def chat(self, messages: list[Json], parameters: Json, headers: dict[str, str]) -> Json:
-        address, body = self._address_of(b"/chat/completions"), parameters | {"messages": messages}
+        address = self._address_of(b"/chat/completions")
+        body = parameters | {"messages": messages, "stream": False}  # Some gateways stream by default.
         # As ASCII, which also carries half a surrogate pair in a user's text.
         content, headers = json.dumps(body), {"Content-Type": "application/json", **headers}
         request = self._client.build_request("POST", address, content=content, headers=headers)
