@@ -7,6 +7,7 @@ from situ_agent.errors import SituError
 from situ_agent.results import Candidate, Plan, Result
 from situ_agent.workflow.reducer import has_seen, reduce
 from situ_agent.workflow.settings import Settings
+from situ_agent.workflow.stages import Stage
 from situ_agent.workflow.subjects import Subject
 
 _WORST_FIRST = ("not_found", "unsure", "answered")
@@ -38,14 +39,17 @@ def combine(
     return _joined(parts)
 
 
-def is_settled(result: Result, enough: float) -> bool:
-    """Whether each of its questions was answered from a view that showed the thing, surely enough."""
+def is_settled(result: Result, stage: Stage) -> bool:
+    """Whether each of its questions was answered surely enough from a view that showed the thing."""
+    ends = {candidate.status for candidate in result.candidates}
+    if stage.is_conclusive and not result.parts and ends <= {"not_found", "unusable"}:
+        return True
     ranked = sorted((c for c in result.candidates if c.rank), key=lambda c: c.rank or 0, reverse=True)
     winners = {c.part: c for c in ranked}.values()
     return (
         len(winners) == (len(result.parts) or 1)
         and all(map(has_seen, winners))
-        and result.confidence >= enough
+        and result.confidence >= stage.enough
     )
 
 

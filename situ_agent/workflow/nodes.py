@@ -114,7 +114,7 @@ class Nodes:
                     run.forget_attempts()
                     raise
                 continue
-            if is_last or is_settled(result, self.stages[stage].enough):
+            if is_last or is_settled(result, self.stages[stage]):
                 break
         else:
             return update | {"stage": reached + 1}

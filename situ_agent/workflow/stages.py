@@ -66,6 +66,8 @@ class Stage:
     effort: Effort = field(default_factory=Effort)
     enough: float = 0.0
     """No later stage runs if a view has shown the thing, and the confidence is at least this."""
+    is_conclusive: bool = False
+    """Whether a thing that this stage did not see, or could not read, is looked for no further."""
 
 
 @dataclass(frozen=True)
