@@ -42,7 +42,7 @@ class VisionModel(ABC):
         self.max_waiting = DEFAULT_MAX_WAITING
         self.chosen_family = None if family is None else family_named(family).name
         self.family = family_named(family or "unknown")
-        """Final once `ready` returns, except that `max_pixels` falls when a server proves to take less."""
+        """Known once `ready` returns. It changes if a server takes less, or restarts with another model."""
 
     @per_process
     def slots(self) -> asyncio.Semaphore:

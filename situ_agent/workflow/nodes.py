@@ -16,7 +16,7 @@ from situ_agent.conversation import turns_of
 from situ_agent.errors import InputError, SituError, Skipped, TimedOut
 from situ_agent.imaging import Box
 from situ_agent.perception.scene import INCOMPLETE_SEARCH, Scene
-from situ_agent.planning import make_plan
+from situ_agent.planning import load_planner, make_plan
 from situ_agent.question import Question
 from situ_agent.results import Candidate, Located, PathStarted, Plan, Result, Selected, Usage
 from situ_agent.workflow.combining import combine, is_settled
@@ -159,6 +159,8 @@ class Nodes:
         if not self.settings.preset.plans:
             return in_doubt, []
         async with run.admitted():
+            with run.deadline.loading():
+                await load_planner(self.settings.model)
             planning = make_plan(
                 question.text,
                 options=question.options,

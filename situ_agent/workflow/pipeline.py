@@ -8,6 +8,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 
 from situ_agent.errors import SituError
 from situ_agent.models import Completion, Request
+from situ_agent.planning import load_planner
 from situ_agent.question import Question
 from situ_agent.results import Event, Plan, Result, Selected, Usage
 from situ_agent.workflow.graph import build_graph
@@ -45,6 +46,7 @@ class Pipeline:
     async def load(self) -> None:
         """Find or load the model and the scouts now, so that the first question need not wait."""
         await self.settings.model.ready()
+        await load_planner(self.settings.model)
         await self.settings.scouts.loaded()
 
     async def pass_on(self, request: Request) -> tuple[Completion, Usage]:
