@@ -1,0 +1,1 @@
+"""Generated invoices, tables, forms and dashboards with model-labelled questions."""
