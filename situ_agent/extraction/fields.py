@@ -97,7 +97,7 @@ def _fields_of(model: type[BaseModel], prefix: str, within: tuple[type, ...]) ->
                 f"The field {name} holds several values, and extract reads one value for each field. "
                 "Leave it out of the model, and ask about single rows."
             )
-        kind = float if set(kinds) == {int, float} else kinds[0] if len(kinds) == 1 else None
+        kind: Any = float if set(kinds) == {int, float} else kinds[0] if len(kinds) == 1 else None
         if kind is None or kind in within or get_origin(kind) not in (None, Literal):
             raise InputError(f"The field {name} needs one type, such as str, int, float, Decimal or date.")
         parts = _fields_of(kind, f"{name}.", (*within, kind)) if _is_subclass(kind, BaseModel) else ()

@@ -52,7 +52,7 @@ def dates(text: str) -> dict[str, datetime]:
         >>> dates("03/04/2026")
         {'DMY': datetime(2026, 4, 3), 'MDY': datetime(2026, 3, 4)}
     """
-    import dateparser
+    import dateparser  # type: ignore[import-untyped]
 
     text = unicodedata.normalize("NFKC", text).strip().rstrip(".")
     if re.match(r"\d{4}\D", text):
