@@ -33,5 +33,5 @@ def build(out: Path) -> Path:
     torch.manual_seed(0)
     model = transformers.AutoModelForImageTextToText.from_config(config)
     model.generation_config.eos_token_id = tokenizer.eos_token_id
-    model.save_pretrained(out)
+    model.to(torch.bfloat16).save_pretrained(out)
     return out

@@ -17,6 +17,7 @@ from situ_agent.models.embedded.hardware import best_device, best_dtype
 from situ_agent.models.embedded.inputs import Preprocessor, SplitPrompt, shared_length
 from situ_agent.models.embedded.prefixes import Prefix, can_be_cut, joined
 from situ_agent.models.embedded.sampling import Rules
+from situ_agent.models.embedded.widening import widen
 from situ_agent.models.families import Family
 from situ_agent.replies.messages import Picture, Reply, Request
 
@@ -47,11 +48,16 @@ class Engine:
         config = AutoConfig.from_pretrained(source)
         self.preprocessor = Preprocessor(source, config)
         is_by_head = self.preprocessor.tile and not exact and by_head_is_faster(self.device)
+        dtype = best_dtype(self.device)
+        # Wholly in float32, SmolVLM-500M and the scouts together take over 4 GB.
+        is_widened = self.preprocessor.tile and self.device.type == "cpu" and dtype == torch.float32
         model: Any = AutoModelForImageTextToText.from_pretrained(
             source,
-            dtype=best_dtype(self.device),
+            dtype="auto" if is_widened else dtype,
             attn_implementation={"vision_config": BY_HEAD} if is_by_head else None,
         )
+        if is_widened:
+            widen(model)
         self.model = model.to(self.device).eval()
         ends = self.model.generation_config.eos_token_id
         ends = [self.preprocessor.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
