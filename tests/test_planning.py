@@ -170,6 +170,13 @@ class TestSmallModel:
     async def test_odd_text_gets_a_plan(self, question):
         assert (await Model().plan(question, SMALL, history=[(question, "")], images=2)).question
 
+    async def test_the_text_scouts_encoder_is_left_as_it_was(self):
+        from situ_agent.planning.tagger import Tagger
+
+        pair = "Wann ist sie fällig?", "When is it due?"
+        before = Tagger(weights=None).similarity(*pair)
+        assert Tagger().similarity(*pair) == before
+
     async def test_a_missing_encoder_is_named_and_tried_once(self, monkeypatch):
         attempts = []
 

@@ -44,7 +44,7 @@ class Clause:
             return [self.thing, self.reference]
         # One target, since the value and its row are one place.
         side_by_side = (f"{self.field} {self.thing}", f"{self.thing} {self.field}")
-        joined = " of ".join(filter(None, [self.field, self.thing]))
+        joined = (" of " if "english" in self.flags else " ").join(filter(None, [self.field, self.thing]))
         return [next((words.strip() for words in side_by_side if words in self.text), joined)]
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from situ_agent.background import all_of, once_per_process
+from situ_agent.models.embedded.forking import between_forks
 from situ_agent.planning.clauses import Clause, ClauseReader
 from situ_agent.planning.translation import Translator
 from situ_agent.planning.turn import Send, Turn
@@ -23,7 +24,7 @@ _thread = once_per_process(lambda: ThreadPoolExecutor(1, "situ-planner"))
 
 
 async def _in_thread(work: Callable[..., T], *arguments: Any) -> T:
-    return await asyncio.wrap_future(_thread().submit(work, *arguments))
+    return await asyncio.wrap_future(_thread().submit(between_forks, partial(work, *arguments)))
 
 
 def _tagger_or_why_not() -> "Tagger | str":

@@ -1,6 +1,7 @@
 """A small multilingual text encoder, fitted to turn a message into a `Parse`."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,11 +10,10 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
-from transformers import AutoModel, AutoTokenizer
 
 from situ_agent.planning.parse import FLAGS, INTENTS, ROLES, Parse, split_words
+from situ_agent.scouts.text.meanings import pretrained
 
-ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 WEIGHTS = Path(__file__).with_name("tagger.safetensors")
 """Written by `python -m benchmarks.wordings.fit`."""
 
@@ -56,16 +56,15 @@ class Head(nn.Module):
 class Tagger:
     """The pretrained encoder, with low-rank adapters on its linear layers and a `Head` on top.
 
-    It serves one thread at a time.
-
     Args:
         weights: The file that holds `fitted`. None starts from random ones, for fitting.
     """
 
     def __init__(self, weights: Path | None = WEIGHTS) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(ENCODER)
-        self._encoder = AutoModel.from_pretrained(ENCODER).eval().requires_grad_(False)
-        self._is_adapted = True
+        self._tokenizer, self._pretrained, self._tokenizing = pretrained()
+        # The text scout uses the same encoder, so the adapters go on a copy that shares its weights.
+        shared = {id(weight): weight for weight in self._pretrained.parameters()}
+        self._encoder = deepcopy(self._pretrained, shared).requires_grad_(False)
         adapters = nn.ModuleList()
         for layer in self._encoder.encoder.modules():
             if isinstance(layer, nn.Linear):
@@ -73,7 +72,7 @@ class Tagger:
                 up = nn.Linear(_RANK, layer.out_features, bias=False)
                 nn.init.zeros_(up.weight)
                 adapters.append(nn.Sequential(down, up))
-                layer.register_forward_hook(partial(self._adapt, adapters[-1]))
+                layer.register_forward_hook(partial(_adapt, adapters[-1]))
         head = Head(self._encoder.config.hidden_size * len(_LAYERS))
         self.fitted = nn.ModuleDict({"adapters": adapters, "head": head}).eval()
         """Everything that is not pretrained."""
@@ -97,18 +96,11 @@ class Tagger:
     @torch.no_grad()
     def similarity(self, one: str, other: str) -> float:
         """The cosine of two texts' pretrained embeddings: near 1 where they mean the same in any language."""
-        tokens = (self._tokenizer(text, truncation=True, return_tensors="pt") for text in (one, other))
-        self._is_adapted = False
-        try:
-            first, second = (self._encoder(**each).last_hidden_state.mean(1) for each in tokens)
-        finally:
-            self._is_adapted = True
-        return float(torch.cosine_similarity(first, second))
+        first, second = (self._pretrained(**self._tokens([text])).last_hidden_state for text in (one, other))
+        return float(torch.cosine_similarity(first.mean(1), second.mean(1)))
 
     def logits(self, texts: Sequence[str]) -> Logits:
-        batch = self._tokenizer(
-            list(texts), padding=True, truncation=True, return_offsets_mapping=True, return_tensors="pt"
-        )
+        batch = self._tokens(texts, return_offsets_mapping=True)
         offsets = batch.pop("offset_mapping")
         layers = self._encoder(**batch, output_hidden_states=True).hidden_states
         states = torch.cat([layers[layer] for layer in _LAYERS], dim=-1)
@@ -116,8 +108,16 @@ class Tagger:
             logits: Logits = self.fitted["head"](list(map(_word_vectors, texts, offsets, states.float())))
         return logits
 
-    def _adapt(self, adapter: nn.Module, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-        return output + adapter(*inputs) if self._is_adapted else output
+    def _tokens(self, texts: Sequence[str], **extras: bool) -> dict[str, Tensor]:
+        with self._tokenizing:
+            return dict(
+                self._tokenizer(list(texts), padding=True, truncation=True, return_tensors="pt", **extras)
+            )
+
+
+def _adapt(adapter: nn.Module, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+    change: Tensor = adapter(*inputs)
+    return output + change
 
 
 def _word_vectors(text: str, tokens: Tensor, states: Tensor) -> Tensor:

@@ -34,7 +34,8 @@ class Translator:
                 thing, reference = parse.subject_and_reference(required=True)
             elif clause.thing or clause.field:
                 thing = parse.words("thing", required=not field)
-            return replace(clause, text=text, thing=thing, reference=reference, field=field)
+            english = replace(clause, text=text, flags=clause.flags | {"english"})
+            return replace(english, thing=thing, reference=reference, field=field)
         thing, reference = await all_of(
             self._translated(name, "translate_names") for name in (clause.thing, clause.reference)
         )
