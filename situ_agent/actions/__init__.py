@@ -10,7 +10,9 @@ from situ_agent.actions.object_shrink import object_shrink
 from situ_agent.actions.overview import overview
 from situ_agent.actions.presence import presence
 from situ_agent.actions.quadrant import quadrant
+from situ_agent.actions.read import read
 from situ_agent.actions.relation import relation
+from situ_agent.actions.transcribe import transcribe
 from situ_agent.actions.where import where
 from situ_agent.actions.zoom import zoom
 
@@ -25,7 +27,9 @@ __all__ = [
     "overview",
     "presence",
     "quadrant",
+    "read",
     "relation",
+    "transcribe",
     "where",
     "zoom",
 ]

@@ -43,6 +43,13 @@ _SEARCHES = (
     Path([actions.count], kinds=["count"]),
 )
 _DIRECT = Path(reason_to_skip=_if_overview_is_enough)
+_TEXT = Stage(
+    (
+        Path([actions.read], kinds=["detail", "where", "count"]),
+        Path([actions.transcribe], kinds=["transcribe"]),
+    ),
+    is_conclusive=True,
+)
 _DEFAULT = Stage(
     (
         _DIRECT,
@@ -52,6 +59,7 @@ _DEFAULT = Stage(
     )
 )
 _FAST = (
+    _TEXT,
     Stage((actions.overview, *_SEARCHES), Effort(is_thorough=False, proposals=1, beam=()), enough=0.4),
     Stage(_SEARCHES, Effort(beam=(1,)), enough=0.3),
     Stage(_SEARCHES, Effort(beam=(3, 1, 1, 1, 1, 1))),
@@ -61,7 +69,7 @@ _FAST = (
 PRESETS = {
     preset.name: preset
     for preset in (
-        Preset("default", (_DEFAULT,)),
+        Preset("default", (_TEXT, _DEFAULT)),
         Preset("fast", _FAST),
         Preset("paper", (Stage((DIRECT, *_PAPER_VIEWS), _PAPER),), "mean_entropy", plans=False),
         Preset("plain", (Stage((DIRECT,), _GREEDY),), "mean_entropy", plans=False),
