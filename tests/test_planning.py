@@ -128,6 +128,7 @@ class TestSmallModel:
         [
             (VAN, "What's written on it?", "What's written on the delivery van?"),
             ([*VAN, ("thanks", "You're welcome.")], "Where is it?", "Where is the delivery van?"),
+            (VAN, "which brand?", "which brand? (delivery van)"),
             (VAN, "And the scooter?", "What colour is the scooter?"),
             (VAN, "What does the shop sign say?", "What does the shop sign say?"),
             ([("What is the total on the quote?", "310")], "When was it sent?", "When was the quote sent?"),

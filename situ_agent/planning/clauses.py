@@ -33,6 +33,8 @@ class Clause:
     field: str = ""
     document: str = ""
     images: tuple[int, ...] = ()
+    is_thing_implied: bool = False
+    """True where `text` has no word for the thing, as in "Which brand?"."""
     answer: str = ""
     """What an earlier question was answered with."""
 
@@ -67,7 +69,7 @@ class ClauseReader:
         clauses: list[Clause] = []
         for part in parts:
             clause = self._as_it_stands(part)
-            if clause.intent == "same" or (clause.intent != "chat" and "follows" in clause.flags):
+            if clause.intent == "same" or (clause.intent != "chat" and part.refers_back):
                 earlier = clauses[-1] if clauses else self._last_question(turns_before)
                 clause = self._following(clause, part, earlier) if earlier else clause
             elif clauses:
@@ -100,7 +102,7 @@ class ClauseReader:
         thing, field = parse.words("thing"), parse.words("field")
         sure = _SURE_WITHOUT_SEARCH if parse.intent in _WITHOUT_SEARCH else _SURE
         names_something = parse.intent in ("chat", "scene") and bool(thing or field)
-        reference, stands_alone = "", "follows" not in parse.flags
+        reference, stands_alone = "", not parse.refers_back
         if parse.intent == "relation":
             thing, reference = parse.subject_and_reference(required=stands_alone)
         elif parse.intent in ("count", "presence", "where") and stands_alone and not field:
@@ -147,20 +149,16 @@ class ClauseReader:
         name = thing and (f"the {thing}" if "english" in clause.flags else thing)
         name = name or earlier.document
         clause = replace(clause, images=clause.images or earlier.images, document=earlier.document)
-        # In "There is a statue too. What is it made of?", the message names the thing itself.
-        names_it = clause.thing and clause.intent in ("detail", "where") and role in ("it", "he")
-        if (
-            not name
-            or (clause.thing and not span)
-            or (names_it and span and clause.thing in parse.text[: span.start])
-        ):
-            return clause
-        is_possessive = role in ("its", "his")
         if not span:
-            text = f"{clause.text} ({name})"
-        else:
-            text = _replaced(parse.text, span, f"{name}'s" if is_possessive else name)
-            text = text.replace(parse.words("image"), "") if clause.text != parse.text else text
+            return clause if clause.thing else replace(clause, thing=thing, is_thing_implied=bool(thing))
+        # In "There is a statue too. What is it made of?", the message names the thing itself.
+        is_named = clause.thing and clause.thing in parse.text[: span.start]
+        is_possessive = role in ("its", "his")
+        if not name or (is_named and not is_possessive and clause.intent in ("detail", "where")):
+            return clause
+        text = _replaced(parse.text, span, f"{name}'s" if is_possessive else name)
+        if clause.text != parse.text:
+            text = text.replace(parse.words("image"), "").strip(_AROUND_A_CLAUSE)
         if clause.thing and is_possessive and thing:
             return replace(clause, text=text, thing=f"{thing}'s {clause.thing}")
         if clause.thing:
@@ -183,14 +181,14 @@ def _asked_again(clause: Clause, earlier: Clause) -> Clause:
     if not clause.thing and not clause.field:
         # "And this one?" comes with a new image, so the earlier question's images do not carry over.
         return clause if clause.is_doubtful else replace(again, images=clause.images)
-    if not clause.field and earlier.thing and earlier.thing in earlier.text:
+    if not clause.field and earlier.thing and (earlier.is_thing_implied or earlier.thing in earlier.text):
         return replace(again, text=earlier.text.replace(earlier.thing, clause.thing, 1), thing=clause.thing)
     if not clause.field and not earlier.field:
         return clause
     value = replace(
         again, intent="detail", field=clause.field or earlier.field, thing=clause.thing or earlier.thing
     )
-    return replace(value, text=prompt("question_field", field=value.targets[0]))
+    return replace(value, text=prompt("question_field", field=value.targets[0]), is_thing_implied=False)
 
 
 def _replaced(text: str, span: Span | None, words: str) -> str:

@@ -25,7 +25,7 @@ Role = Literal["other", "thing", "reference", "field", "document", "it", "its", 
 ROLES: tuple[Role, ...] = get_args(Role)
 _PRONOUNS: tuple[Role, ...] = ("it", "its", "he", "his")
 _LEAST_PRONOUN = 0.15
-"""Well under a half, since the `follows` flag has already said that the message refers back."""
+"""Well under a half, since the message is already known to refer back."""
 
 Flag = Literal[
     "english", "follows", "object", "which", "first", "second", "third", "fourth", "last", "previous", "all"
@@ -93,6 +93,10 @@ class Parse:
             one, other = other, one
         return self._text_of(one), self._text_of(other)
 
+    @property
+    def refers_back(self) -> bool:
+        return "follows" in self.flags or self.span(*_PRONOUNS) is not None
+
     def pronoun(self) -> tuple[Role, Span] | None:
         """The likeliest pronoun in a message that refers back. Many languages need none to do so."""
         words = zip(split_words(self.text), self.roles, strict=True)
@@ -108,4 +112,5 @@ class Parse:
         return sum(chances["thing"] - chances["reference"] for chances in inside) / max(len(inside), 1)
 
     def _text_of(self, span: Span | None) -> str:
-        return self.text[span.start : span.end] if span else ""
+        words = self.text[span.start : span.end] if span else ""
+        return words if any(map(str.isalnum, words)) else ""

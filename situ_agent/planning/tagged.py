@@ -67,6 +67,8 @@ def _plan_of(clause: Clause, turn: Turn) -> Plan:
     elif asks_which_image and clause.intent == "presence" and clause.thing:
         # Each image is asked by itself.
         clause = replace(clause, text=prompt("question_presence", thing=clause.thing))
+    elif clause.is_thing_implied:
+        clause = replace(clause, text=f"{clause.text} ({clause.thing})")
     return Plan(
         kind="detail" if clause.intent in ("same", "trouble") else clause.intent,
         question=clause.text,

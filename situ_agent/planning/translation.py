@@ -28,7 +28,9 @@ class Translator:
         if "english" in clause.flags or clause.intent in ("chat", "trouble"):
             return clause
         text = await self._translated(clause.text, "translate_questions")
-        if text and (parse := await self.parse(text)).intent == clause.intent:
+        if clause.is_thing_implied:
+            clause = replace(clause, text=text or clause.text)
+        elif text and (parse := await self.parse(text)).intent == clause.intent:
             thing, reference, field = "", "", parse.words("field")
             if clause.intent == "relation":
                 thing, reference = parse.subject_and_reference(required=True)
@@ -40,7 +42,9 @@ class Translator:
             self._translated(name, "translate_names") for name in (clause.thing, clause.reference)
         )
         if thing and clause.intent in ("count", "presence", "where"):
-            clause = replace(clause, text=prompt(f"question_{clause.intent}", thing=thing))
+            clause = replace(
+                clause, text=prompt(f"question_{clause.intent}", thing=thing), is_thing_implied=False
+            )
         return replace(clause, thing=thing or clause.thing, reference=reference or clause.reference)
 
     async def _translated(self, text: str, examples: str) -> str:
