@@ -28,6 +28,16 @@ def test_each_warm_patch_is_one_proposal_with_its_own_extent():
     assert small.score > 0.9 > large.score > 0.5 > max(other.score for other in others)
 
 
+def test_a_long_phrase_finds_the_thing_that_it_names_first_beside_what_it_names_last():
+    suitcase, bicycle = np.eye(2, dtype=np.float32)
+    vectors = np.zeros((60, 90, 2), np.float16)
+    vectors[10, 10] = vectors[40, 50] = 0.12 * suitcase
+    vectors[42, 50] = 0.12 * bicycle
+    meanings = {"suitcase on": suitcase, "suitcase on the bicycle": 0.6 * suitcase + 0.8 * bicycle}
+    best = FeatureMap(vectors, (90, 60), meanings.get).propose("suitcase on the bicycle")[0]
+    assert best.box == Box(50, 40, 51, 41)
+
+
 @pytest.mark.parametrize("size", [(1, 1), (5, 4000), (4000, 3000)])
 def test_proposals_lie_inside_an_image_of_any_shape(size):
     found = proposals_for(np.random.default_rng(0).normal(0, 0.02, (14, 26)), size)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,14 @@ class Encoder:
         vision, text = (SiglipModel.from_pretrained(name, config=config) for _ in range(2))
         self._vision: Any = vision.vision_model.to(self._device, best_dtype(self._device))
         self._text: Any = text.text_model.to(self._device)
+        # Several paths, and each stage of a preset, ask with the same words.
+        self.encode_words = lru_cache(256)(self._encode_words)
         self._patch: int = config.vision_config.patch_size
         self._side: int = config.vision_config.image_size // self._patch
         self._outside_windows = _outside_windows(self._side).to(self._device)
 
     @torch.inference_mode()
-    def encode_words(self, words: str) -> NDArray[np.float32]:
+    def _encode_words(self, words: str) -> NDArray[np.float32]:
         """A unit vector. SigLIP 2 was trained on lower case, padded to the full length."""
         tokens = torch.tensor([self._tokenizer.encode(words.lower()).ids], device=self._device)
         pooled = self._text(tokens).pooler_output

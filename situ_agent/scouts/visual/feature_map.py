@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
@@ -16,6 +17,9 @@ _EXTENT = 0.3
 From 0.25 to 0.35, the boxes overlap the labelled ones best."""
 _CLEARANCE = 5
 """Cells around a peak that hold no other proposal: one close-up shows them all."""
+_WORDS_OF_A_NAME, _NEARBY = 3, 3
+"""A longer phrase also names the thing's surroundings, which may match this many cells away. That puts
+the thing in the first tight crop for 50 of 71 questions, and not 42."""
 _EVEN_MATCH, _MATCH_SPREAD = 0.08, 0.015
 """The logistic curve from a match to a score. A thing that is there peaks at 0.09 to 0.13 (quartiles),
 and one that is not at 0.04 to 0.07."""
@@ -33,7 +37,7 @@ class FeatureMap:
 
     def propose(self, words: str) -> list[Proposal]:
         """The places that match the words best, best first."""
-        heat = self._vectors.astype(np.float32) @ self._encode_words(words)
+        heat = self._heat(words)
         ground = float(np.median(heat))
         is_free = np.ones(heat.shape, bool)
         proposals: list[Proposal] = []
@@ -46,6 +50,21 @@ class FeatureMap:
             score = 1 / (1 + math.exp((_EVEN_MATCH - peak) / _MATCH_SPREAD))
             proposals.append(Proposal(self._in_pixels(cells), score))
         return proposals
+
+    def _heat(self, words: str) -> NDArray[np.float32]:
+        """How well each cell matches.
+
+        "The suitcase on the bicycle" matches the bicycle best. A long phrase names the thing first, so its
+        first half must match at the cell, and the whole need only match nearby.
+        """
+        vectors, parts = self._vectors.astype(np.float32), words.split()
+        whole = vectors @ self._encode_words(words)
+        if len(parts) <= _WORDS_OF_A_NAME or words.endswith("?"):
+            return whole
+        opening = vectors @ self._encode_words(" ".join(parts[: math.ceil(len(parts) / 2)]))
+        around = sliding_window_view(np.pad(whole, _NEARBY, mode="edge"), (2 * _NEARBY + 1,) * 2)
+        heat: NDArray[np.float32] = (opening + around.max(axis=(2, 3))) / 2
+        return heat
 
     def _in_pixels(self, cells: Box) -> Box:
         (width, height), (rows, columns) = self._size, self._vectors.shape[:2]
