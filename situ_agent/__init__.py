@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from situ_agent.errors import NotFound as NotFound
     from situ_agent.errors import Overloaded as Overloaded
     from situ_agent.errors import SituError as SituError
+    from situ_agent.extraction import Extraction as Extraction
     from situ_agent.imaging import Box as Box
     from situ_agent.imaging import View as View
     from situ_agent.models import Family as Family
@@ -36,6 +37,7 @@ _HOMES = {
     "Candidate": "results",
     "CompactMessagesState": "agents.compact_state",
     "Effort": "perception.effort",
+    "Extraction": "extraction",
     "Family": "models",
     "NotFound": "errors",
     "Overloaded": "errors",

@@ -1,12 +1,14 @@
 """The `Situ` object: a model and settings bound to the graph, and the ways to call it."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, TypeVar, Unpack
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
+from pydantic import BaseModel
 
 from situ_agent.agents.asking import Style
 from situ_agent.agents.node import Node, OtherTurns
@@ -14,7 +16,8 @@ from situ_agent.agents.tool import build_tool
 from situ_agent.background import async_items_of, items_of, on_background, run_sync
 from situ_agent.conversation import History, turns_of
 from situ_agent.errors import InputError
-from situ_agent.imaging import Access, ImageInput
+from situ_agent.extraction import Extraction, extract
+from situ_agent.imaging import Access, ImageInput, Photo
 from situ_agent.models import VisionModel
 from situ_agent.question import Question
 from situ_agent.results import Event, Plan, Result
@@ -30,6 +33,8 @@ from situ_agent.workflow.step import Step
 
 if TYPE_CHECKING:
     from situ_agent.agents.middleware import ImageReferences
+
+Data = TypeVar("Data", bound=BaseModel)
 
 _LEAST_BUDGET = 64
 
@@ -180,6 +185,41 @@ class Situ:
     ) -> AsyncIterator[Event]:
         """`stream` for async code."""
         return async_items_of(lambda emit: self._answer(image, question, options, more, emit))
+
+    def extract(
+        self, image: ImageInput, model: type[Data], *, page: int | None = None, timeout: float | None = None
+    ) -> Extraction[Data]:
+        """Fill a pydantic model from an image or a PDF. Each field is one question, on one index.
+
+        Args:
+            image: As for `ask`.
+            model: Its fields' names and descriptions say what to read, and their types how to read it.
+            page: The page of a PDF, from 1. Without it, each field's page is found.
+            timeout: Seconds for all the fields together.
+
+        Returns:
+            `data`, the filled model, and `fields`, a `Result` for each field. A field that is not
+            shown, or not read surely, has its default, or else None.
+
+        Raises:
+            NotFound: A required field is not shown.
+            SituError: A field's type cannot be extracted, or as for `ask`.
+
+        Example:
+            total = situ.extract("invoice.png", Invoice).data.total
+        """
+        return run_sync(self.aextract(image, model, page=page, timeout=timeout))
+
+    async def aextract(
+        self, image: ImageInput, model: type[Data], *, page: int | None = None, timeout: float | None = None
+    ) -> Extraction[Data]:
+        """`extract` for async code."""
+        photo = await asyncio.to_thread(Photo.open, image, page)
+
+        async def ask(question: str, options: Sequence[str] | None, plan: Plan) -> Result:
+            return await self.aask(photo, question, options, plan=plan, page=page, timeout=timeout)
+
+        return await extract(ask, model)
 
     async def _answer(
         self,

@@ -89,7 +89,8 @@ def find_choice(text: str, options: Sequence[str]) -> tuple[int, Span] | None:
     """Which option a reply gives in a fixed format, and where in the text it does.
 
     The formats are "C", "(c)", "C. green" and "green", alone or after a last "Answer:", and one letter
-    in LaTeX's braces. Any other reply gives None, since its further words may rule out the option that it opens with.
+    in LaTeX's braces. Any other reply gives None, since its further words may rule out the option
+    that it opens with.
     """
     start = max((label.end() for label in _CHOICE_LABEL.finditer(text)), default=0)
     said = text[start:].strip(_DECORATION)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cache
-from importlib import import_module
 from importlib.util import find_spec
 
 from situ_agent.background import in_own_thread, per_process
 from situ_agent.errors import InputError, ModelError
 from situ_agent.models.sharing import SharedCalls
 from situ_agent.scouts.base import Scout
+from situ_agent.scouts.text import TextScout
+from situ_agent.scouts.visual import VisualScout
 
 _PACKAGES = ("torch", "transformers", "rapidocr", "onnxruntime")
 
@@ -16,11 +17,7 @@ _PACKAGES = ("torch", "transformers", "rapidocr", "onnxruntime")
 @cache
 def _built_in() -> tuple[Scout, ...]:
     """One of each for the process, so that every `Situ` shares their weights and their indexes."""
-    found = []
-    for module, name in (("visual", "VisualScout"), ("text", "TextScout")):
-        if find_spec(f"situ_agent.scouts.{module}"):
-            found.append(getattr(import_module(f"situ_agent.scouts.{module}"), name)())
-    return tuple(found)
+    return VisualScout(), TextScout()
 
 
 class Scouts:
