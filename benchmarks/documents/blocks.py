@@ -217,7 +217,7 @@ class Block:
             for cell, head in zip(row, heads, strict=True):
                 cell.labels = head + [row[key_at]] * (cell.x > row[key_at].x)
                 cell.context = [other for other in row if other is not cell] + heading
-        for _ in range(8 if fields else 0):
+        for _ in range((3 if topic == "lines" else 8) if fields else 0):
             row = dice.randrange(len(keys))
             at = dice.choice([n for n, column in enumerate(columns) if column[0] in fields])
             (asked, label, values), key = columns[at], keys[row]

@@ -2,7 +2,7 @@
 
     python -m benchmarks.documents.fit
 
-Pages are not drawn: their lines get the faults that OCR makes. It takes about five minutes of one core.
+Pages are not drawn: their lines get the faults that OCR makes. It takes about ten minutes of one core, and 5 GB.
 """
 
 from collections.abc import Callable, Iterable
@@ -17,13 +17,15 @@ from benchmarks.documents.blocks import Question, Text
 from benchmarks.documents.pages import Page
 from benchmarks.documents.vocabulary import WORDS
 from situ_agent.imaging import Box
+from situ_agent.prompting import prompt
 from situ_agent.scouts.text import layout, matching
 from situ_agent.scouts.text.lines import Line
 from situ_agent.scouts.text.meanings import Meanings
 from situ_agent.scouts.text.ranker import WEIGHTS, Evidence, Ranker
 
-LAYOUT_SEEDS, QUESTION_SEEDS = range(1600), range(2000, 2750)
+LAYOUT_SEEDS, QUESTION_SEEDS = range(1600), range(2000, 3100)
 """Apart, so that the answer score learns from links as good as those on a new page."""
+INVOICE_SEEDS = range(3200, 4800, 4)
 CANDIDATES = 40
 
 
@@ -60,6 +62,24 @@ class Scan:
             x, y = dice.randrange(page.width), dice.randrange(page.height)
             self.lines.append(Line(dice.choice("XO>+1AB2"), Box(x, y, x + page.em, y + page.em)))
 
+    def mention(self, question: Question) -> None:
+        """Add a line that has some of the question's words and no answer, as real pages do."""
+        dice, page, words = self.dice, self.page, question.text.strip("?.").split()
+        start = dice.choice([0, dice.randrange(len(words))])
+        filler = dice.choice(WORDS["prose"]).split()[: dice.choice([1, 3, 6, 12])]
+        filler.insert(dice.randint(0, len(filler)), " ".join(words[start : start + dice.randint(1, 2)]))
+        text = dice.choice([" ".join(filler)] * 4 + [f"www.pages.example/find?id=20&q={'+'.join(filler)}"])
+        top = dice.choice(
+            [
+                min(line.box.y1 for line in self.lines) - 3 * page.em,
+                max(line.box.y2 for line in self.lines) + page.em,
+            ]
+        )
+        left = dice.randrange(page.width // 2)
+        self.lines.append(
+            Line(text, Box(left, top, left + len(text) * page.em // 2, top + round(1.4 * page.em)))
+        )
+
     def _misread(self, text: str) -> str:
         at = self.dice.randrange(len(text))
         if text[at].isalpha() and self.dice.random() < 0.05:
@@ -95,7 +115,7 @@ def descend(
 def fit_links(ranker: Ranker) -> None:
     batches = []
     for scan in map(Scan, LAYOUT_SEEDS):
-        lines, pairs, geometry = layout.describe(scan.lines)
+        lines, pairs, geometry, _ = layout.describe(scan.lines)
         truth = np.zeros((len(lines), len(lines), 3), np.float32)
         for text, number in scan.numbers.items():
             for link, others in enumerate((text.labels, text.context, text.rest)):
@@ -136,7 +156,9 @@ def example(scan: Scan, page: matching.Page, question: Question) -> tuple[Eviden
     kept = rough.argsort(descending=True)[:CANDIDATES]
     right = pad(torch.isin(kept, torch.tensor(holders)), (0, CANDIDATES - len(kept)))
     matches, words, word_vectors, candidates, line_vectors, whole = evidence
-    evidence = Evidence(matches[kept], words, word_vectors, candidates[kept], line_vectors[kept], whole)
+    evidence = Evidence(
+        matches[kept], words, word_vectors, candidates[kept], line_vectors[kept].half(), whole
+    )
     return evidence, torch.cat([right, ~right.any()[None]])
 
 
@@ -144,12 +166,27 @@ def examples(ranker: Ranker, meanings: Meanings, seeds: range) -> list[tuple[Evi
     found = []
     for scan in map(Scan, seeds):
         dice = scan.dice
-        page = matching.Page(scan.lines, meanings, Erring(ranker, dice.uniform(0, 2.5)))
         asked = dice.sample(scan.shown, min(9, len(scan.shown)))
         asked += dice.sample(scan.not_shown, min(3, len(scan.not_shown)))
         asked += [Question(dice.choice(WORDS["photos"]["about_looks"]))] * (dice.random() < 0.3)
+        for question in dice.sample(asked, min(dice.choice([0, 2, 5]), len(asked))):
+            scan.mention(question)
+        page = matching.Page(scan.lines, meanings, Erring(ranker, dice.uniform(0, 2)))
         meanings.of([question.text for question in asked])
         found += [example(scan, page, question) for question in asked]
+    return found
+
+
+def field_examples(ranker: Ranker, meanings: Meanings) -> list[tuple[Evidence, torch.Tensor]]:
+    """Invoices, asked by the names of fields as `extract` asks."""
+    found = []
+    for scan in map(Scan, INVOICE_SEEDS):
+        dice = scan.dice
+        page = matching.Page(scan.lines, meanings, Erring(ranker, dice.uniform(0, 1)))
+        shown, absent = ([q for q in each if q.names] for each in (scan.shown, scan.not_shown))
+        for question in dice.sample(shown, min(12, len(shown))) + dice.sample(absent, min(4, len(absent))):
+            asked = prompt("extract_field", name=dice.choice(question.names).lower())
+            found.append(example(scan, page, Question(asked, holders=question.holders)))
     return found
 
 
@@ -177,6 +214,7 @@ def fit_answers(ranker: Ranker, found: list[tuple[Evidence, torch.Tensor]]) -> N
     def answers(evidence, right):
         evidence = evidence._replace(
             word_vectors=blurred(evidence.word_vectors, 0.3),
+            line_vectors=evidence.line_vectors.float(),
             question_vector=blurred(evidence.question_vector, 0.3),
         )
         lost = 0.0
@@ -184,10 +222,10 @@ def fit_answers(ranker: Ranker, found: list[tuple[Evidence, torch.Tensor]]) -> N
             odds = score(evidence).masked_fill(~evidence.candidates.any(-1), -1e4)
             lost -= pad(odds, (0, 1)).log_softmax(-1).masked_fill(~right, -1e4).logsumexp(-1).mean()
             roles = score.word_role, score.question_role, score.line_role
-            lost += 1e-3 * sum(role.weight.square().sum() for role in roles)
+            lost += 4e-5 * sum(role.weight.square().sum() for role in roles)
         return lost
 
-    descend(ranker, batches, answers, epochs=10, rate=8e-3)
+    descend(ranker, batches, answers, epochs=12, rate=8e-3)
 
 
 def fit_gate(ranker: Ranker, meanings: Meanings) -> None:
@@ -212,6 +250,6 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     ranker, meanings = Ranker(), Meanings()
     fit_links(ranker)
-    fit_answers(ranker, examples(ranker, meanings, QUESTION_SEEDS))
+    fit_answers(ranker, examples(ranker, meanings, QUESTION_SEEDS) + field_examples(ranker, meanings))
     fit_gate(ranker, meanings)
     save(ranker)

@@ -42,7 +42,9 @@ class Writer:
         self.language = dice.choice(["en"] * 12 + ["de", "fr", "es"])
         self.pitch = dice.uniform(1.3, 2)
         """In ems. Most blocks of a page share it, so that their lines stand side by side."""
-        self._dates = dice.choice(["%d %b %Y", "%Y-%m-%d", "%B %d, %Y", "%d.%m.%Y", "%m/%d/%Y", "%d %B %Y"])
+        self.date_format = dice.choice(
+            ["%d %b %Y", "%Y-%m-%d", "%B %d, %Y", "%d.%m.%Y", "%m/%d/%Y", "%d %B %Y"]
+        )
         self._money = dice.choice(["{:,.2f}", "{:.2f}", "${:,.2f}", "€{:,.2f}", "{:.2f} EUR"])
 
     def pick(self, name: str) -> str:
@@ -63,7 +65,7 @@ class Writer:
             "code": lambda: dice.choice(["{}-{}", "{}{}", "{}-2025-{}"]).format(
                 letters(number(1, 3)), number(1000, 99999)
             ),
-            "date": lambda: (date(2021, 1, 1) + timedelta(number(0, 2000))).strftime(self._dates),
+            "date": lambda: (date(2021, 1, 1) + timedelta(number(0, 2000))).strftime(self.date_format),
             "money": lambda: self._money.format(10 ** dice.uniform(0.5, 4.3)),
             "person": lambda: f"{pick('first')} {pick('last')}",
             "company": lambda: " ".join(f"{pick('brand')} {pick('trade')} {pick('legal')}".split()),

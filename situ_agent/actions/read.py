@@ -1,5 +1,6 @@
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Coroutine, Iterable, Sequence
 from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
 
 from situ_agent.background import all_of
 from situ_agent.errors import NotFound, SituError, Skipped, TimedOut, Unreadable, Unusable
@@ -17,20 +18,35 @@ from situ_agent.scouts.text import TextScout
 from situ_agent.scouts.text.glances import is_drawn, smudge_by
 from situ_agent.scouts.text.lines import Reading, in_reading_order, legible_share
 
+T = TypeVar("T")
+
 _MOST_VIEWS = 5
 _COVERED = 0.9
 """Proposals are shown until they hold this share of the scout's belief: often one is enough."""
 _LEAST_SCORE = 0.1
-"""Under this, the best proposal is right less often than the page lacks the answer."""
-_SURE_SCORE = 0.4
-"""What it takes where the answer is seldom in the text: in a photo, or for a count or a place."""
-_ASKS_FOR_TEXT = 0.5
-_ASKS_FOR_LOOKS = 0.25
-_LINES_OF_A_PAGE, _WELL_READ = 4, 0.85
-"""With fewer lines than this, or a smaller share of them legible, missing text proves nothing."""
+"""Under this, a page lacks the answer more often than the best proposal has it."""
+_SURE_SCORE = 0.35
+"""What it takes where the answer is seldom in the text: off a page, or for a count or a place."""
+_ABOUT_LOOKS, _ABOUT_TEXT = 0.25, 0.6
+"""Of the chance that a question asks for text. Few that do are under the first, and few others over both."""
+_TEXT_SHARE, _WELL_READ = 0.01, 0.85
+"""Text covers more of a page than this. With a smaller share of it legible, missing text proves nothing."""
 _SIGNS = 2
 _SURROUNDINGS = 30, 14
 """In line heights: the width and height of a window around a value."""
+
+
+class _Text(NamedTuple):
+    """What is known of the image's text and the question. The defaults are for a user's own scout."""
+
+    is_asked_for: float = 1.0
+    is_in_photo: bool = False
+    is_sparse: bool = False
+    is_well_read: bool = False
+
+    @property
+    def is_page(self) -> bool:
+        return self.is_well_read and not self.is_in_photo and not self.is_sparse
 
 
 @action
@@ -38,34 +54,55 @@ async def read(view: View, scene: Scene) -> Sequence[View | Verdict]:
     """Find the value that the question asks for in the image's text, and show it with only its labels."""
     if not scene.has_scouts(text=True):
         raise Skipped("No scout that reads text is on.")
-    image, scout, question = pixels_of(scene), text_scout(scene), scene.question.text
-    is_page = not scout or bool(image.photo.pdf) or await in_scout_thread(lambda: is_drawn(image))
-    about_text = await in_scout_thread(lambda: scout.asks_for_text(question)) if scout else 1.0
-    if not is_page and about_text < _ASKS_FOR_TEXT:
-        raise Skipped("The question is not about text, and the image is a photo.")
-
-    proposals = [each for each in await _proposals(scene) if view.shows(each.box)]
-    is_page = is_page and (not scout or await _is_readable_page(scout, scene))
-    is_detail = scene.plan.kind == "detail" or scene.plan.is_doubtful
-    if scene.plan.kind == "count":  # A page may state it, as an invoice does a quantity.
-        proposals = [each for each in proposals[:1] if _is_labelled(each) and each.text[-1].isdigit()]
-    if proposals and proposals[0].score >= (_LEAST_SCORE if is_page and is_detail else _SURE_SCORE):
-        scene.report([proposals[0].box])
-        if scene.plan.kind == "where" and not _is_labelled(proposals[0]):
-            return [_placed(view, proposals[0], scene)]
-        return await _values(view, _likeliest(proposals), scene, is_copied=about_text >= _ASKS_FOR_LOOKS)
-    if about_text >= _ASKS_FOR_TEXT and is_detail and not scene.question.options:
-        # A large model may yet find what the scout's words missed. A small one would make something up.
-        if is_page and scene.family.is_small:
-            raise NotFound("No text on the page answers the question.")
-        if scout and not is_page:
+    scout, plan = text_scout(scene), scene.plan
+    text = await _survey(scout, scene) if scout else _Text()
+    is_detail = plan.kind == "detail" or plan.is_doubtful
+    # A large model may yet find what the scout's words missed. A small one would make something up.
+    is_last_resort = scene.family.is_small and is_detail and not scene.question.options
+    if scout and text.is_in_photo and text.is_sparse:
+        if is_last_resort:
             return await _signs(view, scout, scene)
-    raise Skipped("No text in the image matches the question.")
+        raise Skipped("The image is a photo with little text.")
+
+    proposed = await _scouted(scene.propose(scene.question.text, text=True), scene)
+    proposals = [each for each in proposed if view.shows(each.box)]
+    if plan.kind == "count":  # A page may state it, as an invoice does a quantity.
+        proposals = [each for each in proposals[:1] if _is_labelled(each) and each.text[-1].isdigit()]
+    is_copied = text.is_asked_for >= _ABOUT_LOOKS
+    is_final = is_last_resort and text.is_page and is_copied
+    if not proposals or proposals[0].score < (_LEAST_SCORE if text.is_page and is_detail else _SURE_SCORE):
+        raise (NotFound if is_final else Skipped)("No text in the image answers the question.")
+    scene.report([proposals[0].box])
+    if plan.kind == "where" and not _is_labelled(proposals[0]):
+        return [_placed(view, proposals[0], scene)]
+    found = await _values(view, _likeliest(proposals), scene, is_copied=is_copied)
+    return [_as_best_guess(found[0]), *found[1:]] if is_final else found
 
 
-async def _proposals(scene: Scene) -> list[Proposal]:
+async def _survey(scout: TextScout, scene: Scene) -> _Text:
+    """Runs OCR if that may pay.
+
+    Raises:
+        Skipped: It would not.
+        Unreadable: The question names a label whose value is blurred.
+    """
+    image, question = pixels_of(scene), scene.question.text
+    is_in_photo = not image.photo.pdf and not await in_scout_thread(lambda: is_drawn(image))
+    is_asked_for = await in_scout_thread(lambda: scout.asks_for_text(question))
+    if is_in_photo and is_asked_for < _ABOUT_TEXT:
+        raise Skipped("The question is not about text, and the image is a photo.")
+    index = await _scouted(text_index(scout, scene), scene)
+    is_sparse = sum(line.box.area for line in index.lines) < _TEXT_SHARE * scene.image.area
+    label = None if is_in_photo and is_sparse else await in_scout_thread(lambda: index.named_by(question))
+    if label and (smudge := await in_scout_thread(lambda: smudge_by(label.box, image, index.lines))):
+        scene.report([smudge])
+        raise Unreadable("The value was found, but it is too blurred to read.")
+    return _Text(is_asked_for, is_in_photo, is_sparse, legible_share(index.lines) >= _WELL_READ)
+
+
+async def _scouted(work: Coroutine[Any, Any, T], scene: Scene) -> T:
     try:
-        return await scene.deadline.race(scene.propose(scene.question.text, text=True), search=True)
+        return await scene.deadline.race(work, search=True)
     except TimedOut:
         raise
     except Exception as error:  # A scout may be anyone's code, and the other paths can do without it.
@@ -73,15 +110,12 @@ async def _proposals(scene: Scene) -> list[Proposal]:
         raise Skipped(cause) from error
 
 
-async def _is_readable_page(scout: TextScout, scene: Scene) -> bool:
-    """Raises `Unreadable` if the question names a label whose value is blurred."""
-    image = pixels_of(scene)
-    index = await text_index(scout, scene)
-    label = await in_scout_thread(lambda: index.named_by(scene.question.text))
-    if label and (smudge := await in_scout_thread(lambda: smudge_by(label.box, image, index.lines))):
-        scene.report([smudge])
-        raise Unreadable("The value was found, but it is too blurred to read.")
-    return len(index.lines) >= _LINES_OF_A_PAGE and legible_share(index.lines) >= _WELL_READ
+def _as_best_guess(found: View | Verdict) -> View | Verdict:
+    """A weak match on a page still beats a small model's search, so it ends the question, as `unsure`."""
+    if isinstance(found, View) or (found.view.support or 0.0) >= _SURE_SCORE:
+        return found
+    doubt = found.doubt or "No text on the page clearly matches the question."
+    return Verdict(view=found.view.replace(support=_SURE_SCORE), samples=found.samples, doubt=doubt)
 
 
 def _is_labelled(proposal: Proposal) -> bool:
@@ -127,7 +161,10 @@ async def _values(
 
 async def _signs(whole: View, scout: TextScout, scene: Scene) -> list[Verdict]:
     """Text in a photo is too small for the index, so it is read where the search finds the thing."""
-    (sightings,) = await find_each(scene, whole, (await scene.objects())[:1])
+    try:
+        (sightings,) = await find_each(scene, whole, (await scene.objects())[:1])
+    except NotFound:
+        sightings = []
 
     async def read_sign(view: View) -> Verdict:
         found = await in_scout_thread(lambda: scout.read(pixels_of(scene), view.bounds))

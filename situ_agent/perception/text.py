@@ -1,6 +1,7 @@
 """Asking the model about text that a scout has read, and checking its answer against that text."""
 
 from dataclasses import replace
+from itertools import takewhile
 from typing import TYPE_CHECKING, cast
 
 from situ_agent.imaging import Renderer, View
@@ -11,7 +12,7 @@ from situ_agent.perception.scene import Scene
 from situ_agent.prompting import prompt
 from situ_agent.replies.messages import as_plain_text
 from situ_agent.replies.reading import Reader
-from situ_agent.replies.words import quoted
+from situ_agent.replies.words import holds, quoted, words_of
 from situ_agent.results import Sample
 from situ_agent.scouts.indexes import index_of
 from situ_agent.scouts.text import TextScout
@@ -54,8 +55,8 @@ async def read_value(view: View, reading: Reading, scene: Scene) -> Verdict:
     """
     if reading.is_legible:
         view = with_hint(view, reading.text, scene)
-    if scene.family.is_small and reading.is_legible and reading.label:
-        first, *others = [await _after_label(view, reading, scene)]
+    if scene.family.is_small and reading.is_legible:
+        first, *others = [await _small_models_answer(view, reading, scene)]
     else:
         first, *others = await answer(view, scene)
     if not reading.is_legible:
@@ -72,11 +73,23 @@ async def read_value(view: View, reading: Reading, scene: Scene) -> Verdict:
     )
 
 
-async def _after_label(view: View, reading: Reading, scene: Scene) -> Sample:
+async def _small_models_answer(view: View, reading: Reading, scene: Scene) -> Sample:
     """A small model often repeats the label, or stops short. It does neither if its reply opens with it."""
+    if reading.label:
+        return await _reply_after(f"{reading.label[:_HINT_CHARS]}:", view, reading, scene)
+    sample = await _reply_after(scene.family.answer_prefix, view, reading, scene)
+    # In a line such as "IBAN DE89 ...", the label is the opening words that the question has too.
+    words, asked = reading.value.split(), set(words_of(scene.question.text))
+    label = " ".join(takewhile(lambda word: asked.issuperset(words_of(word)), words))
+    if label and label != reading.value and holds(sample.answer, label):
+        return await _reply_after(f"{label}:", view, reading, scene)
+    return sample
+
+
+async def _reply_after(opening: str, view: View, reading: Reading, scene: Scene) -> Sample:
     request = Request(
         prompt("answer_brief", context=view.description, question=scene.question.text),
-        prefix=as_plain_text(f"{reading.label[:_HINT_CHARS]}:"),
+        prefix=as_plain_text(opening),
         max_tokens=min(len(reading.value), _HINT_CHARS) + 8,
     )
     reply = await scene.send("answer", request, [(view, view.detail or scene.effort.detail)])

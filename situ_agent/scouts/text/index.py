@@ -16,8 +16,8 @@ _PROPOSALS = 8
 _MOST_LABELS = 2
 _LINKED = 0.5
 """A link counts when it is likelier than not."""
-_LEAST_GAIN = 0.08
-"""A line is shown for one rare word of the question, linked to the value with a chance of about 0.2."""
+_LEAST_GAIN = 0.2
+"""About one rare word of the question, in a line that is linked to the value with a chance of 0.1."""
 _INLINE = re.compile(r"([^\d:：]{2,40})[:：]\s*(?!//)(\S.*)")
 """A label and its value in one line."""
 
@@ -65,7 +65,9 @@ def _reading(page: Page, at: int, chance: float, named: Floats) -> Reading:
     strongest = np.argsort(-links[:, LABEL])[:_MOST_LABELS]
     labels = [linked[n] for n in strongest if links[n, LABEL] > _LINKED and linked[n] not in value]
     # A title or another cell of the row is shown only if the question names it and no label does.
-    gains = (named[linked] - named[value + labels].max(0)).clip(0).sum(1) * links[:, [LABEL, CONTEXT]].max(1)
+    gains = (named[linked] - named[value + labels].max(0)).clip(0).sum(1) * np.cbrt(
+        links[:, [LABEL, CONTEXT]].max(1)
+    )
     if gains.max() > _LEAST_GAIN:
         labels.append(linked[gains.argmax()])
     own, others = (in_reading_order([page.lines[n] for n in each]) for each in (value, labels))

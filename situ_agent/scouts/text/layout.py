@@ -28,6 +28,8 @@ class Layout(NamedTuple):
     """Two rows: a line, and another that may say what it is."""
     geometry: Floats
     """For each pair."""
+    is_adjacent: NDArray[np.bool_]
+    """For each pair: whether the other line is the first with words above, below or to the left."""
 
 
 def traits(lines: Sequence[Line]) -> Floats:
@@ -109,7 +111,10 @@ def describe(lines: Sequence[Line]) -> Layout:
     sides = [in_row & (across < 0), in_row & (across > 0), in_stack & (down < 0), in_stack & (down > 0)]
     around = [_neighbour(np.where(side, distance, np.inf), own, x1, x2, heights) for side in sides]
     described = np.column_stack([own[:, _LINK_TRAITS], *around])
-    return Layout(described.astype(np.float32), pairs, np.column_stack(geometry).astype(np.float32))
+    beside = sides[0][i, j] & (between(in_row & is_wordy, centres) == 0)
+    stacked = in_stack[i, j] & (between(in_stack & is_wordy, middles) == 0)
+    features = described.astype(np.float32), pairs, np.column_stack(geometry).astype(np.float32)
+    return Layout(*features, is_adjacent=is_wordy[j] & (beside | stacked))
 
 
 def _squashed(values: NDArray[np.generic]) -> Floats:

@@ -15,6 +15,8 @@ from situ_agent.scouts.text.ranker import CONTEXT, CONTINUATION, LABEL, LINKS, E
 MOST_WORDS = 32
 """Of a longer question, the last words count: that is where people put what they ask."""
 _MOST_WORDS_OF_LINE = 24
+_ADJACENT_LABEL = 0.05
+"""The least chance that the words next to a line label it. The fitted links can be wrongly sure."""
 _MOST_LINKS = 16
 """Each line keeps its strongest links, so that an index grows only as fast as the page."""
 
@@ -28,8 +30,10 @@ class Page:
         self._traits = layout.traits(lines)
         chances = np.zeros((len(lines), len(lines), len(LINKS)), np.float32)
         with torch.inference_mode():
-            odds = ranker.links(*map(torch.from_numpy, described))
+            odds = ranker.links(*map(torch.from_numpy, described[:3]))
             chances[*described.pairs] = odds.sigmoid().numpy()
+        adjacent = (*described.pairs[:, described.is_adjacent], LABEL)
+        chances[adjacent] = np.maximum(chances[adjacent], _ADJACENT_LABEL)
         self.linked = np.argsort(-chances.sum(2), axis=1)[:, :_MOST_LINKS].copy()
         """For each line, the numbers of the lines that may bear on it."""
         self.links: Floats = np.take_along_axis(chances, self.linked[..., None], 1)
@@ -44,6 +48,8 @@ class Page:
             row[: len(words)] = [numbers[word] for word in words[: len(row)]]
         self._word_vectors = _vectors(self._vocabulary, meanings)
         self._line_vectors = meanings.of([line.text for line in lines])
+        shares = chances[..., LABEL] / np.maximum(chances[..., LABEL].sum(1, keepdims=True), 1)
+        self._label_vectors = shares @ self._line_vectors
         self._vocabulary = [word.casefold() for word in self._vocabulary]
 
     @property
@@ -109,7 +115,7 @@ class Page:
             np.column_stack(about_words),
             vectors,
             np.column_stack(candidates),
-            self._line_vectors,
+            np.hstack([self._line_vectors, self._label_vectors]),
             last,
         )
         return Evidence(*(torch.tensor(part, dtype=torch.float32) for part in parts))

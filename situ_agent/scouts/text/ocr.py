@@ -21,7 +21,7 @@ from situ_agent.scouts.text.lines import Line
 MAX_LINES = 1500
 """Of an image with more lines, the largest are read. This bounds the time and the index's size."""
 
-_PASS_PIXELS = 1_400_000
+_PASS_PIXELS = 1_200_000
 """The most that the detector sees at once. It needs about 250 MB for each megapixel."""
 _MOST_PIXELS = 9_000_000
 """The most that it sees of one image at one scale: an 8K screen at half its size."""
@@ -176,7 +176,7 @@ def _cells(quad: _Quad, picture: Image.Image) -> Iterator[tuple[_Quad, Image.Ima
     inked = np.flatnonzero(np.abs(middle - np.median(middle)).max(0) > _INK_CONTRAST).tolist()
     blanks = [(left, right) for left, right in pairwise(inked) if right - left > 1]
     pitch = np.median(np.diff([0, *(right for _, right in blanks), width]))
-    gaps = [(left, right) for left, right in blanks if right - left > max(_CELL_GAP * height, 1.7 * pitch)]
+    gaps = [(left, right) for left, right in blanks if right - left > max(_CELL_GAP * height, 1.5 * pitch)]
     margin = height // 4
     starts, ends = [0, *(right - margin for _, right in gaps)], [*(left + margin for left, _ in gaps), width]
     for start, end in zip(starts, ends, strict=True):

@@ -32,6 +32,7 @@ class Evidence(NamedTuple):
     candidates: Tensor
     """For each line: its traits, and how it fits the question as a whole."""
     line_vectors: Tensor
+    """For each line: its own vector, then that of its labels."""
     question_vector: Tensor
 
 
@@ -45,14 +46,14 @@ class Score(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.word_role, self.question_role, self.line_role = (nn.Linear(WIDTH, n) for n in (2, 8, 8))
-        self.traits_role = nn.Linear(TRAITS, 8)
+        self.word_role, self.question_role = nn.Linear(WIDTH, 2), nn.Linear(WIDTH, 32)
+        self.line_role, self.traits_role = nn.Linear(2 * WIDTH, 32), nn.Linear(TRAITS, 32)
 
     def forward(self, evidence: Evidence) -> Tensor:
         matches, words, word_vectors, candidates, line_vectors, question_vector = evidence
         is_word = words.any(-1, keepdim=True).unsqueeze(-3)
         words = torch.cat([words, self.word_role(word_vectors)], -1).unsqueeze(-3)
-        # Whether the line is the kind of thing asked for, such as a date for "when".
+        # Whether the line is the kind of thing asked for, such as a date for "when", or VAT for "tax".
         kind = self.line_role(line_vectors) + self.traits_role(candidates[..., :TRAITS])
         suits: Tensor = (kind * self.question_role(question_vector).unsqueeze(-2)).sum(-1)
         return suits + self.fit(matches, words, is_word, candidates)

@@ -33,7 +33,7 @@ def settled(answer: str, text: str) -> str | None:
             # A date or an account number may be cut at a space.
             rest = _FURTHER_GROUPS.match(text, token.end()) if token is not start else None
             return _with_signs(span + (rest[0] if rest else ""), answer, text)
-        if seen.startswith(wanted) and any(map(str.isdigit, token[0])):
+        if seen.startswith(wanted) and (token[0].isupper() or any(map(str.isdigit, token[0]))):
             cut_short = cut_short or _with_signs(span, answer, text)
     return cut_short or (answer.rstrip(".") if wanted in _bare(text) else None)
 
