@@ -101,6 +101,8 @@ class Situ:
         self.model = model or VisionModel.from_environment()
         chosen = preset_named(preset)
         chosen = chosen if paths is None else chosen.with_paths(paths)
+        self.scouts = Scouts(scouts, by_default=self.model.is_embedded and chosen.plans)
+        chosen = chosen if self.scouts.wanted else chosen.without_scouts()
         self.preset = (chosen if samples is None else chosen.with_samples(samples)).resolved()
         self.selector = selector_named(selector or self.preset.selector)
         self.timeout = checked_timeout(timeout) or self.model.default_timeout
@@ -108,7 +110,6 @@ class Situ:
         self.calibration = (
             calibration if isinstance(calibration, Calibration | None) else Calibration.read(calibration)
         )
-        self.scouts = Scouts(scouts, by_default=self.model.is_embedded and self.preset.plans)
         self.pipeline = Pipeline(
             Settings(
                 model=self.model,

@@ -19,12 +19,14 @@ from fastapi.testclient import TestClient
 from langgraph_sdk import get_sync_client
 
 from situ_agent import Situ, VisionModel, cli
+from tests.support.pdfs import pdf
 from tests.support.pictures import QUESTION, as_url, asking, marked
 from tests.support.planner import FakePlanner
 from tests.support.processes import ROOT, free_port, is_listening, wait_until
 from tests.test_tracing import LangSmith
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES_THAT_ASK_NO_SERVER = ("embedded.md", "scouts.md")
 
 
 @pytest.fixture
@@ -78,6 +80,8 @@ def test_a_pages_python_runs_from_top_to_bottom(services, server, page, tmp_path
     (tmp_path / "cases.jsonl").write_text(
         json.dumps({"image": "examples/wine.jpg", "question": QUESTION, "answer": "blue"})
     )
+    (tmp_path / "manual.pdf").write_bytes(pdf(*["Preface"] * 36, "The maximum load is 5 kg."))
+    (tmp_path / "invoice.png").write_bytes(marked())
     monkeypatch.chdir(tmp_path)
     source = "\n".join(blocks(page, "python"))
     for address, ours in services.items():
@@ -85,7 +89,7 @@ def test_a_pages_python_runs_from_top_to_bottom(services, server, page, tmp_path
     running = eval(compile(source, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {"__name__": "docs"})
     if inspect.iscoroutine(running):
         asyncio.run(running)
-    assert server.requests
+    assert server.requests or page.name in PAGES_THAT_ASK_NO_SERVER
 
 
 def test_every_situ_command_in_the_docs_is_valid(server):
@@ -96,7 +100,9 @@ def test_every_situ_command_in_the_docs_is_valid(server):
         for line in block.replace("\\\n", "").splitlines()
     ]
     commands = [
-        found[1] for line in lines if (found := re.search(r"\bsitu ((?:ask|eval|check)\b[^;]*)", line))
+        found[1]
+        for line in lines
+        if (found := re.search(r"\bsitu ((?:ask|eval|check|batch|serve)\b[^;]*)", line))
     ]
     assert len(commands) > 10
     for command in commands:

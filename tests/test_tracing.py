@@ -72,7 +72,7 @@ def test_a_question_is_one_small_readable_tree(make, langsmith, monkeypatch, pre
     assert "mean_entropy" in json.dumps(inside["llm", "answer"]["outputs"])
     assert "uncertainty" in json.dumps(steps[path]["outputs"])
     assert 1 in [
-        candidate["rank"] for candidate in steps["entropy_reducer"]["outputs"]["result"]["candidates"]
+        candidate.get("rank") for candidate in steps["entropy_reducer"]["outputs"]["result"]["candidates"]
     ]
     assert len(langsmith.uploaded) < 500_000
     assert b"the-secret-key" not in langsmith.uploaded

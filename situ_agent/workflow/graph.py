@@ -50,13 +50,15 @@ def build_graph(settings: Settings) -> Graph:
         builder.add_edge(node, REDUCER)
     add(Step(REDUCER, nodes.reduce), State, defer=True)
 
-    first, *later = (
-        [node_of[as_path(path).name] for path in stage.paths] for stage in settings.preset.stages
-    )
+    stages = [[node_of[as_path(path).name] for path in stage.paths] for stage in settings.preset.stages]
     before = "plan" if settings.preset.plans else "prepare"
+    every, later = (
+        [*dict.fromkeys(node for stage in each for node in stage)] for each in (stages, stages[1:])
+    )
+    # A plan may pass over stages that have no path for it.
+    first = every if settings.preset.plans else stages[0]
     builder.add_conditional_edges(before, Step("fan_out", fan_out), [*first, REDUCER])
-    again = [*dict.fromkeys(node for stage in later for node in stage), REDUCER] if later else []
-    builder.add_conditional_edges(REDUCER, Step("fan_out", fan_out), [*again, END])
+    builder.add_conditional_edges(REDUCER, Step("fan_out", fan_out), [*later, END])
 
     graph = builder.compile(name="situ")
     graph.config = (graph.config or {}) | {"max_concurrency": OWN_LIMITS["max_concurrency"]}

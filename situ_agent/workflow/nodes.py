@@ -63,6 +63,10 @@ class Nodes:
             path for path in map(as_path, self.stages[stage].paths) if any(map(path.suits, parts_of(plan)))
         ]
 
+    def _next_stage(self, first: int, plan: Plan) -> int | None:
+        """The first stage from `first` on that has a path for this plan."""
+        return next((stage for stage in range(first, len(self.stages)) if self.paths_for(stage, plan)), None)
+
     async def prepare(self, state: NodeInput, origin: Origin) -> Json:
         """Start a new question. Bad input raises later: an error here would leave the extras for the next."""
         asked = {name: state.get(name) for name in _EXTRAS if state.get(name) is not None}
@@ -78,7 +82,8 @@ class Nodes:
     async def plan(self, state: NodeInput, origin: Origin) -> Json:
         run = self._run(state)
         plan, notes = await self._current_plan(state, run)
-        return self._spent(run, "plan", notes) | _written(plan, notes, state)
+        stage = self._next_stage(0, plan) or 0
+        return self._spent(run, "plan", notes) | _written(plan, notes, state) | {"stage": stage}
 
     async def run_path(self, name: str, state: NodeInput, origin: Origin) -> Json:
         if "live" not in state:
@@ -106,7 +111,7 @@ class Nodes:
             if stage < reached and not mended:
                 continue
             known = {key: state[key] | update[key] for key in _BY_NODE}  # type: ignore[literal-required]
-            is_last = stage + 1 == len(self.stages) or run.deadline.has_passed or plan.kind == "chat"
+            is_last = self._next_stage(stage + 1, plan) is None or run.deadline.has_passed
             try:
                 result = self._result(known, stage, subjects)
             except SituError:
@@ -117,7 +122,7 @@ class Nodes:
             if is_last or is_settled(result, self.stages[stage]):
                 break
         else:
-            return update | {"stage": reached + 1}
+            return update | {"stage": self._next_stage(reached + 1, plan)}
 
         update["usage"]["reducer"] = run.usage_since_last().model_dump()
         result.usage = sum((Usage(**each) for each in (known["usage"] | update["usage"]).values()), Usage())

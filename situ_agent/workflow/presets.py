@@ -45,7 +45,7 @@ _SEARCHES = (
 _DIRECT = Path(reason_to_skip=_if_overview_is_enough)
 _TEXT = Stage(
     (
-        Path([actions.read], kinds=["detail", "where", "count"]),
+        Path([actions.read], kinds=["detail", "where", "count"], needs_scouts=True),
         Path([actions.transcribe], kinds=["transcribe"]),
     ),
     is_conclusive=True,
@@ -53,7 +53,7 @@ _TEXT = Stage(
 _DEFAULT = Stage(
     (
         _DIRECT,
-        Path([actions.overview], reason_to_skip=_unless_overview_is_enough),
+        Path([actions.overview], reason_to_skip=_unless_overview_is_enough, needs_scouts=True),
         *(Path([view], kinds=["detail"], reason_to_skip=_unless_boxes_pay) for view in _PAPER_VIEWS),
         *_SEARCHES,
     )

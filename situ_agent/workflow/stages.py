@@ -26,6 +26,8 @@ class Path:
     """The kinds of question that it runs for; None is all. A doubtful plan also counts as `detail`."""
     reason_to_skip: Callable[[Scene], str | None] = lambda scene: None
     """Asked before the path starts. If it gives a reason, the path's candidate is `skipped`."""
+    needs_scouts: bool = False
+    """Whether it is left out of the graph where the scouts are off."""
     name: str = ""
     """By default, its actions' names joined by `+`."""
 
@@ -117,6 +119,11 @@ class Preset:
         """One stage of these paths, with the effort of this preset's last."""
         given = paths.split(",") if isinstance(paths, str) else paths
         return replace(self, stages=(Stage(tuple(given), self.stages[-1].effort),))
+
+    def without_scouts(self) -> "Preset":
+        """Without the paths that need scouts, and any stage that had no others."""
+        kept = (replace(s, paths=[p for p in s.paths if not as_path(p).needs_scouts]) for s in self.stages)
+        return replace(self, stages=tuple(stage for stage in kept if stage.paths))
 
     def with_samples(self, samples: int) -> "Preset":
         if not 1 <= samples <= MAX_SAMPLES:
