@@ -76,6 +76,8 @@ def ask(server, question, image=None, kind="detail", targets=(), scouts=(SCOUT,)
         ("$40", "A fee of $40.50 is added", "$40.50"),
         ("Munich.", "80331 Munich", "Munich"),
         ("Acme Inc.", "Acme Inc.", "Acme Inc."),
+        ("1.5", "15", None),
+        ("-5", "5", None),
         ("539.83", "538.83", None),
         ("Москва", "MoKBa", None),
         ("Nguyễn", "Nguyn", None),
@@ -164,11 +166,22 @@ def test_a_small_models_answer_that_the_text_lacks_is_unsure(server):
 @real_scout
 def test_what_the_page_lacks_is_not_found_and_what_is_blurred_is_unsure(server):
     server.root, server.script = SMALL, lambda seen: "Yes" if seen.kind == "probe" else "1234567890"
-    missing = ask(server, "What is the passport number of the pilot?")
+    missing = ask(server, "What is the wingspan of the glider?")
     blurred = ask(server, "What is the due date?", page(blurred=(240, 122, 440, 164)))
     assert (missing.status, missing.evidence) == ("not_found", [])
     assert (blurred.status, blurred.answer) == ("unsure", "")
     assert "blurred" in blurred.reason
+
+
+@real_scout
+def test_a_card_has_no_labels_and_may_be_blurred(server):
+    card = Image.new("RGB", (800, 500), "navy")
+    for y, text in ((50, "Northgale Bank"), (220, "4821 7730 1195 6402"), (380, "ANA SILVA")):
+        ImageDraw.Draw(card).text((50, y), text, "white", ImageFont.load_default(50))
+    server.root, server.script = SMALL, lambda seen: "4821 7730 1195 6402"
+    assert ask(server, "What is the card number?", card).answer == "4821 7730 1195 6402"
+    blurred = ask(server, "What is the card number?", card.filter(ImageFilter.GaussianBlur(14)))
+    assert (blurred.status, blurred.answer) == ("unsure", "")
 
 
 @real_scout
@@ -214,6 +227,7 @@ def test_a_small_model_copies_a_page_or_a_panel_in_a_few_short_requests(server):
     whole = ask(server, "Copy out the text.", kind="transcribe")
     assert "Due date\t14 Dec 2026\n" in whole.answer
     assert "K-102\tPacked\tLima\n" in whole.answer
+    assert whole.status == "answered"
     assert len(server.requests) <= 4
     panel = ask(
         server, "Copy out the Upload failed panel.", kind="transcribe", targets=["Upload failed panel"]

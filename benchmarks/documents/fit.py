@@ -2,7 +2,8 @@
 
     python -m benchmarks.documents.fit
 
-Pages are not drawn: their lines get the faults that OCR makes. It takes about ten minutes of one core, and 5 GB.
+Pages are not drawn: their lines get the faults that OCR makes.
+It takes about ten minutes of one core, and 5 GB of memory.
 """
 
 from collections.abc import Callable, Iterable
@@ -26,6 +27,8 @@ from situ_agent.scouts.text.ranker import WEIGHTS, Evidence, Ranker
 LAYOUT_SEEDS, QUESTION_SEEDS = range(1600), range(2000, 3100)
 """Apart, so that the answer score learns from links as good as those on a new page."""
 INVOICE_SEEDS = range(3200, 4800, 4)
+PENALTIES = 2e-5, 2e-5, 2e-4, 2e-5
+"""For each score, how hard it is kept from learning the generator's vocabulary."""
 CANDIDATES = 40
 
 
@@ -218,11 +221,12 @@ def fit_answers(ranker: Ranker, found: list[tuple[Evidence, torch.Tensor]]) -> N
             question_vector=blurred(evidence.question_vector, 0.3),
         )
         lost = 0.0
-        for score in ranker.scores:  # Each on its own, so that their mistakes differ.
+        # Each on its own, so that their mistakes differ.
+        for score, penalty in zip(ranker.scores, PENALTIES, strict=True):
             odds = score(evidence).masked_fill(~evidence.candidates.any(-1), -1e4)
             lost -= pad(odds, (0, 1)).log_softmax(-1).masked_fill(~right, -1e4).logsumexp(-1).mean()
             roles = score.word_role, score.question_role, score.line_role
-            lost += 4e-5 * sum(role.weight.square().sum() for role in roles)
+            lost += penalty * sum(role.weight.square().sum() for role in roles)
         return lost
 
     descend(ranker, batches, answers, epochs=12, rate=8e-3)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from situ_agent.background import all_of
 from situ_agent.errors import NotFound, SituError, Skipped, TimedOut, Unreadable, Unusable
-from situ_agent.imaging import View
+from situ_agent.imaging import Box, View
 from situ_agent.perception.action import Verdict, action
 from situ_agent.perception.scene import Scene
 from situ_agent.perception.search import find_each
@@ -15,8 +15,8 @@ from situ_agent.prompting import prompt
 from situ_agent.scouts import Proposal
 from situ_agent.scouts.indexes import in_scout_thread
 from situ_agent.scouts.text import TextScout
-from situ_agent.scouts.text.glances import is_drawn, smudge_by
-from situ_agent.scouts.text.lines import Reading, in_reading_order, legible_share
+from situ_agent.scouts.text.glances import is_blurred, is_drawn, smudge_by
+from situ_agent.scouts.text.lines import Line, Reading, in_reading_order, legible_share
 
 T = TypeVar("T")
 
@@ -31,6 +31,8 @@ _ABOUT_LOOKS, _ABOUT_TEXT = 0.25, 0.6
 """Of the chance that a question asks for text. Few that do are under the first, and few others over both."""
 _TEXT_SHARE, _WELL_READ = 0.01, 0.85
 """Text covers more of a page than this. With a smaller share of it legible, missing text proves nothing."""
+_FEW_LINES = 8
+"""A card or a ticket has no labels to match, and so little text that the model can be shown it all."""
 _SIGNS = 2
 _SURROUNDINGS = 30, 14
 """In line heights: the width and height of a window around a value."""
@@ -43,6 +45,7 @@ class _Text(NamedTuple):
     is_in_photo: bool = False
     is_sparse: bool = False
     is_well_read: bool = False
+    lines: Sequence[Line] = ()
 
     @property
     def is_page(self) -> bool:
@@ -71,7 +74,9 @@ async def read(view: View, scene: Scene) -> Sequence[View | Verdict]:
     is_copied = text.is_asked_for >= _ABOUT_LOOKS
     is_final = is_last_resort and text.is_page and is_copied
     if not proposals or proposals[0].score < (_LEAST_SCORE if text.is_page and is_detail else _SURE_SCORE):
-        raise (NotFound if is_final else Skipped)("No text in the image answers the question.")
+        if not (is_final and len(text.lines) <= _FEW_LINES):
+            raise (NotFound if is_final else Skipped)("No text in the image answers the question.")
+        proposals = [_all_of_it(text.lines)]
     scene.report([proposals[0].box])
     if plan.kind == "where" and not _is_labelled(proposals[0]):
         return [_placed(view, proposals[0], scene)]
@@ -84,7 +89,7 @@ async def _survey(scout: TextScout, scene: Scene) -> _Text:
 
     Raises:
         Skipped: It would not.
-        Unreadable: The question names a label whose value is blurred.
+        Unreadable: The image is blurred, or the value by a label that the question names.
     """
     image, question = pixels_of(scene), scene.question.text
     is_in_photo = not image.photo.pdf and not await in_scout_thread(lambda: is_drawn(image))
@@ -92,12 +97,15 @@ async def _survey(scout: TextScout, scene: Scene) -> _Text:
     if is_in_photo and is_asked_for < _ABOUT_TEXT:
         raise Skipped("The question is not about text, and the image is a photo.")
     index = await _scouted(text_index(scout, scene), scene)
+    is_blank = is_asked_for >= _ABOUT_TEXT and not any(line.is_legible for line in index.lines)
+    if is_blank and scene.family.is_small and await in_scout_thread(lambda: is_blurred(image)):
+        raise Unreadable("The image is too blurred to read.")
     is_sparse = sum(line.box.area for line in index.lines) < _TEXT_SHARE * scene.image.area
     label = None if is_in_photo and is_sparse else await in_scout_thread(lambda: index.named_by(question))
     if label and (smudge := await in_scout_thread(lambda: smudge_by(label.box, image, index.lines))):
         scene.report([smudge])
         raise Unreadable("The value was found, but it is too blurred to read.")
-    return _Text(is_asked_for, is_in_photo, is_sparse, legible_share(index.lines) >= _WELL_READ)
+    return _Text(is_asked_for, is_in_photo, is_sparse, legible_share(index.lines) >= _WELL_READ, index.lines)
 
 
 async def _scouted(work: Coroutine[Any, Any, T], scene: Scene) -> T:
@@ -116,6 +124,12 @@ def _as_best_guess(found: View | Verdict) -> View | Verdict:
         return found
     doubt = found.doubt or "No text on the page clearly matches the question."
     return Verdict(view=found.view.replace(support=_SURE_SCORE), samples=found.samples, doubt=doubt)
+
+
+def _all_of_it(lines: Iterable[Line]) -> Reading:
+    ordered = in_reading_order(lines)
+    text, boxes = " ".join(line.text for line in ordered), tuple(line.box for line in ordered)
+    return Reading(Box.union(boxes), _LEAST_SCORE, boxes, text, value=text)
 
 
 def _is_labelled(proposal: Proposal) -> bool:

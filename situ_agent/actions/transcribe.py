@@ -1,8 +1,10 @@
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from situ_agent.background import all_of
-from situ_agent.errors import NotFound, Unusable
+from situ_agent.errors import NotFound, Unreadable, Unusable
 from situ_agent.imaging import Box, View
 from situ_agent.models import Completion, Request
 from situ_agent.perception.action import Verdict, action
@@ -17,12 +19,12 @@ from situ_agent.scouts.text import TextScout
 from situ_agent.scouts.text.glances import is_drawn, panel_around
 from situ_agent.scouts.text.lines import Line, legible_share, paragraph_of, rows
 from situ_agent.scouts.text.settling import settled
-from situ_agent.selection import UNKNOWN_ENTROPY
+from situ_agent.selection import token_entropy
 
 MOST_TOKENS, MOST_TOKENS_OF_SMALL_MODEL = 2048, 192
 """The longest copy that the model is asked for. A small one loses its place long before a page ends."""
-_CHECKED_LINES = 4
-"""How many of OCR's lines a small model reads for itself: the least legible ones."""
+_REREAD_LINES = 4
+"""Of the lines that OCR could not read, a small model is given this many: the largest."""
 _WELL_READ = 0.9
 _SURE_PLACE = 0.5
 _MOST_OF_PAGE = 0.7
@@ -89,24 +91,21 @@ async def _lines(view: View, scout: TextScout, scene: Scene) -> list[Line]:
 
 
 async def _from_lines(view: View, lines: Sequence[Line], scene: Scene) -> Verdict:
-    """OCR's lines in reading order. The model has the last word on those that OCR doubts most."""
+    """OCR's lines in reading order. The model reads those that OCR could not."""
     worded = [line for line in lines if line.is_legible or line.box.width > 1.5 * line.box.height]
-    doubted = sorted(worded, key=lambda line: (line.is_legible, line.legibility, -len(line.text)))
-    checked = doubted[:_CHECKED_LINES]
-    copies = dict(zip(checked, await all_of(_copy(view, line, scene) for line in checked), strict=True))
+    doubted = sorted((line for line in worded if not line.is_legible), key=lambda line: -line.box.area)
+    copies = await all_of(_copy(view, line, scene) for line in doubted[:_REREAD_LINES])
+    reread = {line: copy for line, copy in zip(doubted, copies, strict=False) if copy}
     texts = {line: line.text for line in worded}
-    for line, copy in copies.items():
-        if copy and not line.is_legible:
-            texts[line] = settled(copy.answer, line.text) or copy.answer
+    texts |= {line: settled(copy.answer, line.text) or copy.answer for line, copy in reread.items()}
     if not (text := "\n".join("\t".join(texts[line] for line in row) for row in rows(worded)).strip()):
-        raise NotFound("The image shows no text.")
-    tokens = [token for copy in copies.values() if copy for token in copy.tokens]
-    tokens = tokens or [Token(text=text[:1], logprob=0.0, entropy=UNKNOWN_ENTROPY)]
-    sample = Sample(answer=text, uncertainty=reader_for(scene).measure(tokens), tokens=tokens)
+        raise Unreadable("The image shows no text that can be read.")
+    # All that is known of this answer's certainty is how sure OCR was.
+    logprob = math.log(max(fmean(line.legibility for line in worded), 1e-6))
+    token = Token(text=text, logprob=logprob, entropy=token_entropy([logprob]))
+    sample = Sample(answer=text, uncertainty=token.entropy, tokens=[token])
     scene.report([bounds := Box.union(line.box for line in worded)])
-    scene.notes.append(
-        f"The text was read by OCR or from the PDF. The model read {len(checked)} of its lines again."
-    )
+    scene.notes.append(f"The text is from OCR or the PDF, and {len(reread)} of its lines from the model.")
     share = legible_share(worded)
     return Verdict(
         view=view.crop(bounds).replace(support=_SUPPORT * share, evidence=(bounds,)),

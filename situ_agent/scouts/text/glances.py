@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from situ_agent.imaging import Box, Renderer
 from situ_agent.scouts.text.lines import Line
@@ -12,6 +13,7 @@ _FLAT_SHARE = 0.3
 """Pages and screens have 0.37 to 0.77. Photos have about 0.2, or 0.4 with a clear sky."""
 _PANEL_SIDE, _SAME_GROUND = 2000, 4
 """At this size a one-pixel border of a 4K screen still differs from the ground by more than this."""
+_SHARP_SIDE = 1024
 _ROW_HEIGHT = 24
 _INK_CONTRAST = 12
 _SOFT_STEP = 0.3
@@ -26,14 +28,24 @@ def is_drawn(image: Renderer) -> bool:
     return bool(np.mean(grey[:, 1:] == grey[:, :-1]) > _FLAT_SHARE)
 
 
+def is_blurred(image: Renderer) -> bool:
+    """Whether the image has contrast, but no sharp edge anywhere."""
+    grey = _grey(image, min(_SHARP_SIDE / max(image.photo.size), 1.0))
+    step = max(np.abs(np.diff(grey, axis=axis)).max(initial=0) for axis in (0, 1))
+    return bool(np.ptp(grey) > _INK_CONTRAST and step < _SOFT_STEP * np.ptp(grey))
+
+
+def _grey(image: Renderer, scale: float) -> NDArray[np.int16]:
+    width, height = (max(round(side * scale), 1) for side in image.photo.size)
+    return np.asarray(image.pixels(size=(width, height)).convert("L"), dtype=np.int16)
+
+
 def panel_around(line: Box, image: Renderer) -> Box:
     """How far the ground that a line is printed on reaches: to the edge of its panel, or of the page."""
     import cv2
 
-    page = image.photo.view.bounds
-    scale = min(_PANEL_SIDE / page.long_side, 1.0)
-    size = max(round(page.width * scale), 1), max(round(page.height * scale), 1)
-    grey = np.asarray(image.pixels(size=size).convert("L"), dtype=int)
+    scale = min(_PANEL_SIDE / max(image.photo.size), 1.0)
+    grey = _grey(image, scale)
     x1, y1, x2, y2 = (max(int(edge * scale), 0) for edge in line)
     behind = slice(y1, y2 + 1), slice(x1, x2 + 1)
     is_ground = np.abs(grey - np.bincount(grey[behind].ravel()).argmax()) <= _SAME_GROUND

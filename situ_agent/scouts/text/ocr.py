@@ -175,7 +175,7 @@ def _cells(quad: _Quad, picture: Image.Image) -> Iterator[tuple[_Quad, Image.Ima
     middle = np.asarray(picture.convert("L"), dtype=int)[height // 5 : height - height // 5]
     inked = np.flatnonzero(np.abs(middle - np.median(middle)).max(0) > _INK_CONTRAST).tolist()
     blanks = [(left, right) for left, right in pairwise(inked) if right - left > 1]
-    pitch = np.median(np.diff([0, *(right for _, right in blanks), width]))
+    pitch = np.quantile(np.diff([0, *(right for _, right in blanks), width]), 0.3)  # Some letters touch.
     gaps = [(left, right) for left, right in blanks if right - left > max(_CELL_GAP * height, 1.5 * pitch)]
     margin = height // 4
     starts, ends = [0, *(right - margin for _, right in gaps)], [*(left + margin for left, _ in gaps), width]

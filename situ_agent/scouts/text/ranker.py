@@ -104,7 +104,7 @@ class Ranker(nn.Module):
         super().__init__()
         self.as_value, self.as_label = _layers(LINE_FEATURES, 32, 12), _layers(LINE_FEATURES, 32, 12)
         self.link = _layers(PAIR_FEATURES + 24, 96, 48, len(LINKS))
-        self.scores = nn.ModuleList([FreeScore(), CoverageScore()])
+        self.scores = nn.ModuleList([FreeScore(), CoverageScore(), FreeScore(), CoverageScore()])
         self.about_text = nn.Linear(WIDTH, 1)
 
     @staticmethod

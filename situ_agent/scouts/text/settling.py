@@ -4,6 +4,7 @@ import re
 
 _TOKEN = re.compile(r"(?:(?<!\w)[-+−])?[A-Za-z0-9]+(?:[-.,:/'][A-Za-z0-9]+)*|[^\W_]")
 """A number or a code with its marks, a word, or one character of a script other than Latin."""
+_MARK = re.compile(r"(?:(?<=\d)[.,]|(?<!\w)-)(?=\d)")
 _FURTHER_GROUPS = re.compile(r"(?:,? \d[\dA-Z]*)+$")
 
 
@@ -29,17 +30,25 @@ def settled(answer: str, text: str) -> str | None:
             if len(seen) >= len(wanted):
                 break
         span = text[start.start() : token.end()]
+        if not _marks_agree(answer, span):
+            continue
         if seen == wanted:
             # A date or an account number may be cut at a space.
             rest = _FURTHER_GROUPS.match(text, token.end()) if token is not start else None
             return _with_signs(span + (rest[0] if rest else ""), answer, text)
         if seen.startswith(wanted) and (token[0].isupper() or any(map(str.isdigit, token[0]))):
             cut_short = cut_short or _with_signs(span, answer, text)
-    return cut_short or (answer.rstrip(".") if wanted in _bare(text) else None)
+    return cut_short or (answer.rstrip(".") if wanted in _bare(text) and _marks_agree(answer, text) else None)
 
 
 def _bare(text: str) -> str:
     return "".join(filter(str.isalnum, text)).casefold()
+
+
+def _marks_agree(answer: str, text: str) -> bool:
+    """False if the model read a decimal mark or a minus that OCR did not: 1.5 must not become 15."""
+    marks = iter(_MARK.findall(text.replace("−", "-")))
+    return all(mark in marks for mark in _MARK.findall(answer))
 
 
 def _with_signs(span: str, answer: str, text: str) -> str:
