@@ -48,6 +48,12 @@ def test_fast_looks_at_one_proposal_if_that_shows_it(make, server):
     assert (result.answer, result.usage.image_tokens) == ("blue", 2 * 64)
 
 
+def test_a_wider_look_at_the_best_proposal_spares_the_scan(make, server):
+    server.root, beside = SMALL, Box(1200, 900, 1230, 930)
+    result = make(paths=["presence"], scouts=[Pointer([beside])]).ask(marked(), "Is there a marker?")
+    assert (result.answer, result.usage.image_tokens) == ("yes", 2 * 64)
+
+
 @pytest.mark.parametrize("preset", ["default", "fast"])
 def test_probes_find_what_the_scout_missed(make, server, preset):
     server.root = SMALL
@@ -60,7 +66,7 @@ def test_a_sure_scout_does_not_make_a_thing_be_there(make, server, root):
     server.root = root
     result = make(scouts=[Pointer(ELSEWHERE)]).ask(marked(), "What colour is the giraffe?")
     assert (result.status, result.evidence) == ("not_found", [])
-    assert len({jpeg for seen in server.requests for jpeg in seen.jpegs}) <= 10
+    assert len({jpeg for seen in server.requests for jpeg in seen.jpegs}) <= 11
 
 
 def test_a_scout_that_fails_or_points_outside_the_image_costs_no_answer(make):

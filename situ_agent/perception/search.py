@@ -12,7 +12,7 @@ from situ_agent.imaging import Box, Detail, View
 from situ_agent.perception import geometry
 from situ_agent.perception.scene import Scene, Target
 from situ_agent.perception.sightings import Sighting, best_first
-from situ_agent.perception.tuning import TUNING
+from situ_agent.perception.tuning import TUNING, Framing
 from situ_agent.scouts import Proposal
 
 T = TypeVar("T")
@@ -87,20 +87,26 @@ class Search:
 
     async def _by_scouts(self, proposals: list[Proposal]) -> list[Sighting]:
         """The scouts' index stands in for a scan, so the fallback is brief."""
-        found = [each for seen in await all_of(map(self._check_proposal, proposals)) for each in seen]
+        family = self._scene.family
+        found = await self._check_proposals(proposals, TUNING.tight if family.is_small else TUNING.wide)
         if _any_seen(found) or not self._scene.effort.is_thorough:
             return found
-        if self._scene.family.boxes:
+        if family.boxes:
             return found + await self._check_boxes(self._view, await _or_nothing(self._overview_boxes))
+        # A tight crop may have shown only a part of a large thing.
+        if family.is_small and _any_seen(wider := await self._check_proposals(proposals[:1], TUNING.wide)):
+            return found + wider
         tiles = await self._scan(TUNING.fallback_tiles)
         closer = await self._descend(tiles, itertools.repeat(1), while_seen=True)
         return found + closer if any(each.is_confirmed for each in closer) else found
 
-    async def _check_proposal(self, proposal: Proposal) -> list[Sighting]:
-        framing = TUNING.tight if self._scene.family.is_small else TUNING.wide
-        regions = proposal.regions or [geometry.framed(proposal.box, self._view.bounds, framing)]
-        view = self._view.compose(regions, zoom=3).replace(detail="probe", scout_score=proposal.score)
-        return await self._check(view, proposal.box.intersection(self._view.bounds) or view.bounds)
+    async def _check_proposals(self, proposals: list[Proposal], framing: Framing) -> list[Sighting]:
+        async def check(proposal: Proposal) -> list[Sighting]:
+            regions = proposal.regions or [geometry.framed(proposal.box, self._view.bounds, framing)]
+            view = self._view.compose(regions, zoom=3).replace(detail="probe", scout_score=proposal.score)
+            return await self._check(view, proposal.box.intersection(self._view.bounds) or view.bounds)
+
+        return [each for seen in await all_of(map(check, proposals)) for each in seen]
 
     async def _by_probes(self) -> list[Sighting]:
         tiles = await self._scan(TUNING.scan_tiles)

@@ -105,7 +105,10 @@ def _is_absent(candidates: list[Candidate], sightings: list[Candidate], subject:
     if subject.plan.kind in _KINDS_ANSWERED_BY_ABSENCE or any(map(has_seen, sightings)):
         return False
     searched = [c for c in sightings if c.view and not c.view.is_whole and c.view.support is not None]
-    return was_denied or (bool(searched) and all((c.support or 0) < TUNING.unseen for c in searched))
+    # A probe that names no thing, and only repeats the question, says no to much that is there.
+    return was_denied or (
+        bool(searched and subject.plan.targets) and all((c.support or 0) < TUNING.unseen for c in searched)
+    )
 
 
 def _failures(candidates: list[Candidate]) -> list[str]:
