@@ -38,7 +38,7 @@ class Tuning:
     tightest: Framing = Framing(1.0, 1 / 30)
     """A small model's second look at the best place, which adds about as much as a third proposal."""
     group: Framing = Framing(1.3, 1 / 10, most_share=1)
-    """Around all the likely places at once. SmolVLM counted 3 to 5 of 11 groups in it, and 1 in the overview."""
+    """Around all the likely places. SmolVLM counted 3 to 5 of 11 groups in it, and 1 in the overview."""
     close_up_share: float = 1 / 5
     """A tile up to this share of the long side is a close-up: one step down from a scan's tiles."""
 
