@@ -296,3 +296,18 @@ def test_a_title_may_stand_above_the_header_and_a_column_comes_once(tmp_path):
     (tmp_path / "a.csv").write_text("image,image,question,answer\na.jpg,b.jpg,Why?,so\n")
     with pytest.raises(SituError, match="two columns named image"):
         Dataset(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("columns", "answers", "images"),
+    [
+        ({"answer": None, "label": "street"}, [None], ["a.jpg"]),
+        ({"answers": ["red", "blue"], "correct_answer": "blue"}, ["blue"], ["a.jpg"]),
+        ({"answer": "blue", "image_w": 448, "image_h": 336}, ["blue"], ["a.jpg"]),
+        ({"answer": "blue", "image_path_2": "b.jpg"}, ["blue"], ["a.jpg", "b.jpg"]),
+        ({"answer": "blue", "image_paths": ["a.jpg", "b.jpg"]}, ["blue"], ["a.jpg", "b.jpg"]),
+    ],
+)
+def test_neighbouring_columns_keep_their_meaning(tmp_path, columns, answers, images):
+    (case,) = Dataset(write(tmp_path / "a.jsonl", [{"image": "a.jpg", "question": QUESTION} | columns]))
+    assert ([case.answer, *case.accept], [image.name for image in case.images]) == (answers, images)

@@ -18,7 +18,7 @@ IMAGE_COLUMNS = (
     *("image_file", "img", "img_path", "file_name", "filename"),
 )
 """The first of these that has a value is used: some data sets give both the content and a name."""
-_FURTHER_IMAGE = re.compile(r"(?:image|img)_?(\d+|[a-z])")
+_FURTHER_IMAGE = re.compile(r"(?:image|img)(?:_path|_file)?_?(?:\d+|[a-fs]|left|right)")
 _QUOTED = re.compile(r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\"""")
 _LONGEST_PATH = 4096
 

@@ -16,7 +16,7 @@ from situ_agent.evaluation.options import Options, options_of, split_question
 from situ_agent.imaging import Box
 
 _QUESTION = ("question", "query", "prompt")
-_ANSWER = ("answer", "answers", "correct_answer", "ground_truth", "gt_answer", "label")
+_ANSWER = ("answer", "correct_answer", "ground_truth", "gt_answer", "answers", "label")
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ def _boxes(value: object) -> tuple[Box, ...]:
 
 def _right_answers(row: Row, options: Options, *, is_label: bool) -> list[str]:
     """The answer, then the other right ones. Empty where the answer is null."""
-    given = first(row, *_ANSWER)
+    # Beside `answer`, a column such as `label` is something else, and must not fill its gaps.
+    given = first(row, "answer") if "answer" in row else first(row, *_ANSWER)
     if given is None and row.get("answer", "") is None and not is_label:
         return []
     others = listed(row.get("accept"))

@@ -24,7 +24,7 @@ _DECORATION = " \t\r\n*`\"'“”.。"
 _LEADING_LETTER = re.compile(
     r"(?:\\boxed\{|[\s*`$(（\[\"'])*+([A-Za-z])(?:[\s*`$)）\]}\"'.。:]*+$|\**+(?:[)）\]:、,\n]|\.(?!\w)| - ))"
 )
-_BOXED_LETTER = re.compile(r"\{([A-Z])\}")
+_BOXED_LETTER = re.compile(r"\\boxed\{(?:\\text(?:bf)?\{)?([A-Z])\}[\s}$*.。\\\])]*+$")
 
 
 class Spoken(NamedTuple):
@@ -89,7 +89,7 @@ def find_choice(text: str, options: Sequence[str]) -> tuple[int, Span] | None:
     """Which option a reply gives in a fixed format, and where in the text it does.
 
     The formats are "C", "(c)", "C. green" and "green", alone or after a last "Answer:", and one letter
-    in LaTeX's braces. Any other reply gives None, since its further words may rule out the option
+    in a closing LaTeX box. Any other reply gives None, since its further words may rule out the option
     that it opens with.
     """
     start = max((label.end() for label in _CHOICE_LABEL.finditer(text)), default=0)
@@ -105,9 +105,9 @@ def find_choice(text: str, options: Sequence[str]) -> tuple[int, Span] | None:
         index = LETTERS.index(letter[1].upper())
         if index < len(options) and _plain(text[letter.end() :]) in ("", _plain(options[index])):
             return index, letter.span(1)
-    boxed = list(_BOXED_LETTER.finditer(text, start))
-    if len({each[1] for each in boxed}) == 1 and (index := LETTERS.index(boxed[0][1])) < len(options):
-        return index, boxed[0].span(1)
+    boxed = _BOXED_LETTER.search(text, start) if text.count("\\boxed", start) == 1 else None
+    if boxed and (index := LETTERS.index(boxed[1])) < len(options):
+        return index, boxed.span(1)
     return None
 
 
