@@ -195,6 +195,7 @@ def completion(text, *tokens):
         completion("thought\nRed?blue", "<|channel>", "thought\nRed?", "<channel|>", "blue", "<turn|>"),
         completion("[THINK]Red?[/THINK]blue", "[THINK]", "Red?", "[/THINK]", "blue", "</s>"),
         completion("<answer>blue</answer>", "<", "answer", ">", "blue", "</", "answer", ">"),
+        completion("Maybe red.<answer>blue</answer>", "Maybe", " red", ".", "<answer>", "blue", "</answer>"),
         completion("blue<|im_end|>", "blue", "<|im_end|>"),
         completion("blue", "Hm,", " blue?", "</think>", "blue", ""),
         completion(

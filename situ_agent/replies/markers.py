@@ -8,7 +8,7 @@ _REASONING_START = re.compile(
 )
 _REASONING_END = re.compile(
     r"</(?:seed:)?think(?:ing)?>|</(?:thought|reasoning)>|◁/think▷|\[/THINK\]|<\|end_of_thought\|>"
-    r"|<channel\|>|<\|channel\|>final<\|message\|>|<unused95>"
+    r"|<channel\|>|<\|channel\|>final<\|message\|>|<unused95>|<answer>"
 )
 MARKER = re.compile(
     r"<[|｜][^\s<>]{1,40}>|<[^\s<>]{1,40}[|｜]>|</?answer>|<(?:end_of_(?:turn|utterance)|eos|pad)>|</s>$"
