@@ -8,7 +8,7 @@ import pytest
 from situ_agent import Box, SituError, cli
 from situ_agent.batch import ask_each
 from situ_agent.batch.fingerprint import code_fingerprint
-from tests.support.pictures import QUESTION, marked
+from tests.support.pictures import QUESTION, marked, scene
 from tests.support.processes import SITU, wait_until
 from tests.support.server import Refusal
 
@@ -195,3 +195,10 @@ def test_a_fingerprint_changes_with_what_the_code_does(old, new, is_same):
     exec(CODE, before)
     exec(CODE.replace(old, new), after)
     assert (code_fingerprint(before["crop"]) == code_fingerprint(after["crop"])) == is_same
+
+
+def test_page_applies_only_to_files_with_pages(batch, folder):
+    first, second = (scene((448, 336), **{colour: Box(100, 100, 200, 200)}) for colour in ("red", "blue"))
+    for name in ("a.gif", "a.tif"):
+        first.save(folder / name, save_all=True, append_images=[second])
+    assert [line.answer for line in batch(page=2)[:2]] == ["red", "blue"]

@@ -63,9 +63,7 @@ def ask_each(
             photo = await asyncio.to_thread(Photo.open, image)
         except InputError as error:
             return Line(str(image), error=str(error))
-        outcome = await asker.ask(
-            [photo], question, options, page=page if photo.pdf or photo.frames > 1 else None
-        )
+        outcome = await asker.ask([photo], question, options, page=page if photo.has_pages else None)
         return (
             Line(str(image), error=str(outcome))
             if isinstance(outcome, SituError)

@@ -77,6 +77,11 @@ class Photo:
     def view(self) -> View:
         return View.of(self.key, self.size, self.page)
 
+    @property
+    def has_pages(self) -> bool:
+        """Whether the file is a PDF or a multi-page TIFF."""
+        return self._turn_to is not None
+
     @staticmethod
     def open(image: ImageInput, page: int | None = None) -> "Photo":
         """Identify and measure an image or a PDF. This reads any path: for others' input, use `Access.open`.
