@@ -20,9 +20,7 @@ from benchmarks.harness import photo, print_table, seconds, stand_in
 from situ_agent import Situ, VisionModel
 from situ_agent.batch import ask_each
 from situ_agent.evaluation import evaluate
-from tests.support.eyes import COLOURS
 from tests.support.graphs import around
-from tests.support.pdfs import marker_page, pdf
 from tests.support.pictures import EIGHT_K, QUESTION, as_url, asking
 from tests.support.processes import SITU, free_port, is_listening, wait_until
 
@@ -88,31 +86,21 @@ def timings(ways: dict[str, Callable[[], object]], file: Path, size: tuple[int, 
     return {name: median(each) for name, each in times.items()}
 
 
-def pdf_seconds(url: str, pages: int) -> float:
-    situ, times = Situ(VisionModel.connect(url)), []
-    for repeat in range(REPEATS):
-        lines = (f"What is the colour of item {line} in lot {repeat}? See the list." for line in range(45))
-        filler = ["\n".join(lines)] * (pages - 1)
-        wanted = marker_page(COLOURS["blue"], f"The marker of lot {repeat}")
-        file = pdf(*filler[: pages // 2], wanted, *filler[pages // 2 :])
-        times.append(seconds(partial(situ.ask, file, QUESTION)))
-    return median(times)
-
-
 def main() -> None:
     with stand_in() as (url, _), tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "photos" / "photo.jpg"
         file.parent.mkdir()
         with endpoint(url) as post, mcp_tool(url, file.parent) as call:
             small, large = (timings(ways_to_ask(url, file, post, call), file, size) for size in SIZES)
-        one, fifty = pdf_seconds(url, 1), pdf_seconds(url, 50)
     rows = (
         [name, small[name], small[name] / small["ask"], large[name], large[name] / large["ask"]]
         for name in small
     )
     print_table(["interface", "1024x768, s", "× ask", "7680x4320, s", "× ask"], rows)
-    print(f"A PDF of 50 pages: {fifty:.2f} s, {fifty / one:.2f} times one of a single page")
-    for name, command in {"situ --help": [*SITU, "--help"], "a bare Python": [sys.executable, "-c", ""]}.items():
+    for name, command in {
+        "situ --help": [*SITU, "--help"],
+        "a bare Python": [sys.executable, "-c", ""],
+    }.items():
         best = min(seconds(partial(subprocess.run, command, capture_output=True)) for _ in range(5))
         print(f"{name}: {best:.3f} s")
 

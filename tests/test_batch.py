@@ -8,6 +8,7 @@ import pytest
 from situ_agent import Box, SituError, cli
 from situ_agent.batch import ask_each
 from situ_agent.batch.fingerprint import code_fingerprint
+from situ_agent.batch.sources import images_in
 from tests.support.pictures import QUESTION, marked, scene
 from tests.support.processes import SITU, wait_until
 from tests.support.server import Refusal
@@ -202,3 +203,12 @@ def test_page_applies_only_to_files_with_pages(batch, folder):
     for name in ("a.gif", "a.tif"):
         first.save(folder / name, save_all=True, append_images=[second])
     assert [line.answer for line in batch(page=2)[:2]] == ["red", "blue"]
+
+
+def test_linked_folders_are_read_once(tmp_path):
+    for name in ("photos", "elsewhere"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.jp2").touch()
+    (tmp_path / "photos" / "linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to(tmp_path / "photos")
+    assert images_in(tmp_path / "photos") == [tmp_path / "photos/a.jp2", tmp_path / "photos/linked/a.jp2"]

@@ -158,6 +158,9 @@ def test_every_way_of_saying_c_scores_as_c(given):
         ("4.5", "4", False),
         ("reopened", "open", False),
         ("€5", "$5", False),
+        ("$84.10", "84.10", True),
+        ("84.10", "84.10 €", True),
+        ("5", "$", False),
         ("Gate", "Gate A", False),
         ("A-", "A+", False),
         ("3", "3.0", True),
@@ -218,6 +221,9 @@ def only_case(file, **fields):
         {"option1": "red", "option2": "blue", "option3": "green", "answer": "2"},
         {"A": "red", "B": "", "C": "blue", "D": "green", "x": 1, "answer": "C"},
         {"question": f"{QUESTION}\nA. red\nB. blue\nC. green\nAnswer with the letter."},
+        {"question": f"{QUESTION} (A) red (B) blue (C) green"},
+        {"question": f"{QUESTION}\nA. red, B. blue, C. green\nAnswer with the letter."},
+        {"question": f"{QUESTION}\nA. red\nB. blue\nC. green", "options": ["red", "blue", "green"]},
     ],
 )
 def test_options_go_by_their_own_labels(tmp_path, name, fields):
@@ -239,6 +245,9 @@ def test_options_go_by_their_own_labels(tmp_path, name, fields):
         ({"options": "Pick one:\nred\nblue", "answer": "B"}, "heading"),
         ({"options": "(A) red\n(B) blue\nor green", "answer": "B"}, "has none"),
         ({"first_choice": "red", "second_choice": "blue", "answer": "B"}, "first_choice"),
+        ({"alternatives": ["red", "blue"], "answer": "B"}, "alternatives"),
+        ({"answers": ["red", "blue"], "correct_index": 0}, "correct_index"),
+        ({"question": "Which?\nA. blue\nB. red", "options": ["red", "blue"], "answer": "A"}, "another order"),
         ({"answer": ""}, "no answer"),
         ({"answer": float("nan")}, "no answer"),
         ({"answer": "x", "image": f"{DATA},{DATA}"}, "JSON list"),
@@ -311,3 +320,8 @@ def test_a_title_may_stand_above_the_header_and_a_column_comes_once(tmp_path):
 def test_neighbouring_columns_keep_their_meaning(tmp_path, columns, answers, images):
     (case,) = Dataset(write(tmp_path / "a.jsonl", [{"image": "a.jpg", "question": QUESTION} | columns]))
     assert ([case.answer, *case.accept], [image.name for image in case.images]) == (answers, images)
+
+
+def test_letters_that_a_question_speaks_of_are_not_its_options(tmp_path):
+    case = only_case(tmp_path / "a.jsonl", question="Is panel (A) or (B) brighter?", answer="B")
+    assert (case.question, case.options, case.answer) == ("Is panel (A) or (B) brighter?", (), "B")

@@ -186,9 +186,10 @@ def test_a_batch_is_held_to_the_memory_of_the_cache(engine):
 def test_a_qwen_folder_answers_on_every_path(folders, name, monkeypatch):
     monkeypatch.undo()
     model = VisionModel.embedded(folders[name])
-    result = Situ(model, preset="paper").ask(noise(1).jpeg, "What colour?")
+    for options in ([], ["red", "blue"]):
+        result = Situ(model, preset="paper").ask(noise(1).jpeg, "What colour?", options)
+        assert [candidate.status for candidate in result.candidates] == ["answered"] * 4
     assert model.family.name == name
-    assert [candidate.status for candidate in result.candidates] == ["answered"] * 4
 
 
 @pytest.mark.parametrize("name", ["smolvlm"])

@@ -46,6 +46,11 @@ def test_a_plain_answer_costs_no_further_request(reply):
     assert read(reply).answer == reply
 
 
+@pytest.mark.parametrize("reply", ["**42**", "**42**.", "\\boxed{42}", "$\\boxed{\\text{42}}$"])
+def test_markup_around_an_answer_is_no_part_of_it(reply):
+    assert read(reply).answer == "42"
+
+
 @pytest.mark.parametrize("reply", ["B", "(B) blue", "Blue.", "<|channel>thought\nMaybe red.<channel|>B"])
 def test_a_lettered_choice_costs_no_further_request(reply):
     assert read(reply, options=OPTIONS).choice == "B"

@@ -15,7 +15,7 @@ from situ_agent.prompting import prompt
 class CompactAgentState(AgentState[Any]):
     """`CompactMessagesState` for an agent: `create_agent(..., state_schema=CompactAgentState)`."""
 
-    messages: Required[CompactMessages]  # type: ignore[misc]
+    messages: Required[CompactMessages]
 
 
 class ImageReferences(AgentMiddleware[Any, Any]):

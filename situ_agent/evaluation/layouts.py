@@ -12,11 +12,13 @@ from situ_agent.batch.rows import Row
 from situ_agent.errors import InputError
 from situ_agent.evaluation import cells
 from situ_agent.evaluation.cells import as_text, first, listed, text
-from situ_agent.evaluation.options import Options, options_of, split_question
+from situ_agent.evaluation.options import Options, question_and_options
 from situ_agent.imaging import Box
 
 _QUESTION = ("question", "query", "prompt")
 _ANSWER = ("answer", "correct_answer", "ground_truth", "gt_answer", "answers", "label")
+_POINTERS = ("label", "correct", "correct_index", "correct_idx", "answer_index", "answer_idx", "answer_key")
+"""Columns that say which of several options is right."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,12 @@ def _right_answers(row: Row, options: Options, *, is_label: bool) -> list[str]:
     given = first(row, "answer") if "answer" in row else first(row, *_ANSWER)
     if given is None and row.get("answer", "") is None and not is_label:
         return []
+    pointer = next((name for name in _POINTERS if isinstance(first(row, name), int | str)), None)
+    if pointer and not options.texts and given is row.get("answers") and len(listed(given)) > 1:
+        raise InputError(
+            f"Beside `{pointer}`, `answers` may be the options or all be right. "
+            "Name it `options` or `answer`."
+        )
     others = listed(row.get("accept"))
     if len(others) == 1 and others[0] == row["accept"]:
         others = as_text(others[0]).split("|")
@@ -96,9 +104,7 @@ def _right_answers(row: Row, options: Options, *, is_label: bool) -> list[str]:
 
 def _case(row: Row, folder: Path, name: str, question: str, kind: str, *, is_label: bool = True) -> Case:
     """`is_label` says that this data set's answers are the letters of options."""
-    options = options_of(row)
-    if not options.texts:
-        question, options = split_question(question)
+    question, options = question_and_options(row, question)
     if not question:
         raise InputError("The row has no question.")
     answers = _right_answers(row, options, is_label=is_label)

@@ -12,6 +12,8 @@ from situ_agent.evaluation.cells import as_text, first, label, unpacked
 _LIST_COLUMNS = ("options", "choices", "answer_choices", "multi_choice_options", "candidates")
 _LABEL = re.compile(r"(?:(?:options?|choices?|opt?|answer(?=[_ ][a-z]))[_ ]?)?\(?([a-z]|\d\d?)[).:]?", re.I)
 _LETTERED = re.compile(r"\s*(?:\(([A-Za-z])\)|([A-Za-z])[).:](?=\s))(.*)", re.DOTALL)
+_HOLDS_OPTIONS = re.compile(r"(?:^|_)(?:option|choice|alternative|candidate|distractor)s?(?:$|_)")
+_FIRST_OPTION_IN_LINE = re.compile(r"(?<=[?？:：.]) (?=\(A\)|A[).] )")
 _BEFORE_LETTER = re.compile(r"[,;]? (?=\([A-Z]\)|[A-Z][).] )")
 
 
@@ -124,21 +126,40 @@ def _from_columns(row: Row) -> Options:
     return Options({})
 
 
-def options_of(row: Row) -> Options:
+def _in_columns(row: Row) -> Options:
     """The options in a row's columns. It has none if the question is open."""
     cell = first(row, *_LIST_COLUMNS)
     options = _from_columns(row) if cell is None else _from_cell(cell)
-    unread = [
-        name for name in row if re.search(r"(?:^|_)(?:option|choice)s?(?:$|_)", name) and first(row, name)
-    ]
+    unread = [name for name in row if _HOLDS_OPTIONS.search(name) and first(row, name)]
     if cell is None and unread and not options.texts and _LABEL.fullmatch(label(row, "answer")):
         raise InputError(f"Cannot read options from the column {unread[0][:60]}. Name it `options`.")
     return options
 
 
-def split_question(text: str) -> tuple[str, Options]:
-    """A question that lists its options, one a line. What follows them is an instruction, and is dropped."""
-    lines = text.splitlines()
+def _listed_in(question: str) -> tuple[str, Options]:
+    """The options that a question lists, one a line or all on one. What follows them is an instruction."""
+    lines = question.splitlines()
+    if not _lettered(lines):
+        lines = [part for line in lines for part in _split_line(line)]
     if not (lettered := _lettered(lines)) or not min(lettered):
-        return text, Options({})
+        return question, Options({})
     return "\n".join(lines[: min(lettered)]).strip(), _from_items(lines[min(lettered) : max(lettered) + 1])
+
+
+def _split_line(line: str) -> list[str]:
+    """A list starts after the end of a sentence, which tells it from "Is (A) or (B) larger?"."""
+    *before, listing = _FIRST_OPTION_IN_LINE.split(line, maxsplit=1)
+    return [*before, *_BEFORE_LETTER.split(listing)] if _LETTERED.fullmatch(listing) else [line]
+
+
+def question_and_options(row: Row, question: str) -> tuple[str, Options]:
+    """The question without any list of its options, and the options from the columns or that list."""
+    options = _in_columns(row)
+    if not options.texts:
+        return _listed_in(question)
+    bare, listed = _listed_in(question)
+    if set(listed.texts).isdisjoint(options.texts):  # Any lettered lines are statements, and no options.
+        return question, options
+    if listed.by_label != options.by_label:
+        raise InputError("The question lists other options than the columns do, or in another order.")
+    return bare, options

@@ -12,6 +12,7 @@ _SPELLINGS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.spli
 _SPELLINGS |= {"grey": "gray", "true": "yes", "false": "no"}
 _ARTICLES = {"a", "an", "the"}
 _FRAMING = _ARTICLES | {"it", "its", "s", "is", "are", "there", "says", "reads", "shows", "colour", "color"}
+_CURRENCIES = set("$€£¥")
 _WORD = re.compile(r"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|[^\W_]+(?:[+#-]+(?!\w))?|[$€£¥]")
 
 
@@ -36,6 +37,8 @@ def is_right(given: str | None, expected: str, question: str, options: Sequence[
         found = None if given in options else find_choice(given, options)
         return (options[found[0]] if found else given) == expected
     said, wanted = normalised(given), normalised(expected)
+    if _CURRENCIES.isdisjoint(said) != _CURRENCIES.isdisjoint(wanted):
+        said, wanted = ([word for word in each if word not in _CURRENCIES] or each for each in (said, wanted))
     if wanted in (["yes"], ["no"]):
         return said[:1] == wanted and said[1:2] not in (["idea"], ["clue"])
     # "The sign says OPEN" is right, and "not open" or "open or closed" is not.

@@ -49,7 +49,7 @@ class Action:
 
     @property
     def is_built_in(self) -> bool:
-        return self.function.__module__.startswith("situ_agent.")
+        return str(self.function.__module__).startswith("situ_agent.")
 
     async def __call__(self, view: View, scene: Scene) -> list[View | Verdict]:
         if inspect.iscoroutinefunction(self.function):

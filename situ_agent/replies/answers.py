@@ -24,7 +24,9 @@ _DECORATION = " \t\r\n*`\"'“”.。"
 _LEADING_LETTER = re.compile(
     r"(?:\\boxed\{|[\s*`$(（\[\"'])*+([A-Za-z])(?:[\s*`$)）\]}\"'.。:]*+$|\**+(?:[)）\]:、,\n]|\.(?!\w)| - ))"
 )
-_BOXED_LETTER = re.compile(r"\\boxed\{(?:\\text(?:bf)?\{)?([A-Z])\}[\s}$*.。\\\])]*+$")
+_BRACED_LETTER = re.compile(r"\{([A-Z])\}")
+_ONE_WORD = re.compile(r"[!-~，]+")
+_MARKED_UP = re.compile(r"\*\*([^*]+)\*\*\.?|\$*\\boxed\{(?:\\text\{([^{}]+)\}|([^{}]+))\}\$*\.?")
 
 
 class Spoken(NamedTuple):
@@ -85,12 +87,18 @@ def without_label(text: str) -> str:
     return text[label.end() :] if label else text
 
 
+def without_markup(text: str) -> str:
+    """The text without bold marks or a LaTeX box around the whole of it."""
+    marked = _MARKED_UP.fullmatch(text)
+    return next(filter(None, marked.groups())).strip() if marked else text
+
+
 def find_choice(text: str, options: Sequence[str]) -> tuple[int, Span] | None:
     """Which option a reply gives in a fixed format, and where in the text it does.
 
-    The formats are "C", "(c)", "C. green" and "green", alone or after a last "Answer:", and one letter
-    in a closing LaTeX box. Any other reply gives None, since its further words may rule out the option
-    that it opens with.
+    The formats are "C", "(c)", "C. green", "green" and one letter in braces, as LaTeX writes it: alone or
+    after a last "Answer:". Any other reply gives None, since its further words may rule out the option
+    that it names.
     """
     start = max((label.end() for label in _CHOICE_LABEL.finditer(text)), default=0)
     said = text[start:].strip(_DECORATION)
@@ -105,9 +113,9 @@ def find_choice(text: str, options: Sequence[str]) -> tuple[int, Span] | None:
         index = LETTERS.index(letter[1].upper())
         if index < len(options) and _plain(text[letter.end() :]) in ("", _plain(options[index])):
             return index, letter.span(1)
-    boxed = _BOXED_LETTER.search(text, start) if text.count("\\boxed", start) == 1 else None
-    if boxed and (index := LETTERS.index(boxed[1])) < len(options):
-        return index, boxed.span(1)
+    braced = list(_BRACED_LETTER.finditer(text, start)) if _ONE_WORD.fullmatch(said) else []
+    if len(braced) == 1 and (index := LETTERS.index(braced[0][1])) < len(options):
+        return index, braced[0].span(1)
     return None
 
 

@@ -73,7 +73,8 @@ class Reader:
         if not any(position.top for position in spoken.positions):
             raise Unusable("The reply had no logprobs.")
         if not self.question.options:
-            return await self.checked(self._sample(spoken.text, _open_tokens(spoken, self.question.text)))
+            tokens = _open_tokens(spoken, self.question.text)
+            return await self.checked(self._sample(answers.without_markup(spoken.text), tokens))
         if found := answers.find_choice(spoken.text, self.question.options):
             index, tokens = found[0], _choice_tokens(spoken, found[1])
         else:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
@@ -175,7 +175,7 @@ async def _answer_view(view: View, track: Track) -> Json:
 
 
 async def _answer_views(state: PathState, origin: Origin) -> PathState:
-    tracks = get_runtime(list[Track]).context
+    tracks = cast(list[Track], get_runtime().context)
     answers = (
         _answer_view(View.model_validate(each["view"]), tracks[each["scene"]]) for each in state["views"]
     )
