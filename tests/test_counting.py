@@ -85,6 +85,14 @@ def test_a_count_without_boxes_is_unsure(make, server, scouts, path):
     assert (result.answer, result.status, result.path) == ("1", "unsure", path)
 
 
+def test_without_boxes_the_places_that_the_model_confirms_are_counted(make, server):
+    server.root = "SmolVLM"
+    one, other, empty = Box(200, 200, 260, 260), Box(1000, 700, 1060, 760), Box(1300, 100, 1360, 160)
+    scout = Pointer([*one.grid(2, 1), empty, other])
+    result = make(paths=["count"], scouts=[scout]).ask(with_markers((1600, 1200), [one, other]), QUESTION)
+    assert (result.answer, result.status, result.evidence) == ("2", "unsure", [one, other])
+
+
 def test_two_that_overlap_stay_two_when_both_tiles_see_both():
     left, right = Box(0, 0, 100, 100), Box(60, 0, 160, 100)
     pair = [Box(65, 10, 85, 40), Box(70, 12, 90, 42)]

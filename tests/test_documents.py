@@ -17,6 +17,7 @@ from situ_agent.scouts.text import TextScout
 from situ_agent.scouts.text.lines import Line, legible_share
 from situ_agent.scouts.text.settling import settled
 from tests.support.pdfs import pdf
+from tests.test_scouted_search import Pointer
 
 SCOUT = TextScout()
 SMALL = "HuggingFaceTB/SmolVLM-500M-Instruct"
@@ -182,6 +183,19 @@ def test_a_card_has_no_labels_and_may_be_blurred(server):
     assert ask(server, "What is the card number?", card).answer == "4821 7730 1195 6402"
     blurred = ask(server, "What is the card number?", card.filter(ImageFilter.GaussianBlur(14)))
     assert (blurred.status, blurred.answer) == ("unsure", "")
+
+
+@real_scout
+@pytest.mark.parametrize(
+    ("said", "status"), [("Harbour 12.", "answered"), ("Harbour 17.", "unsure"), ("Museum.", "unsure")]
+)
+def test_ocr_checks_what_a_small_model_reads_on_a_sign(server, said, status):
+    photo, sign = Image.open("examples/wine.jpg"), Box(300, 300, 560, 380)
+    ImageDraw.Draw(photo).rectangle(sign, "white")
+    ImageDraw.Draw(photo).text((315, 315), "HARBOUR 12", "black", ImageFont.load_default(36))
+    server.root, server.script = SMALL, lambda seen: {"probe": "Yes", "answer": said}.get(seen.kind)
+    result = ask(server, "What does the sign say?", photo, targets=["sign"], scouts=[SCOUT, Pointer([sign])])
+    assert (result.answer, result.status, result.path, result.evidence) == (said, status, "read", [sign])
 
 
 @real_scout

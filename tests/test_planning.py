@@ -160,7 +160,25 @@ class TestSmallModel:
         by_name = await Model("What is on the road?", "cats").plan(asked, SMALL)
         assert whole == by_name == Plan(kind="count", question="How many cats are there?", targets=["cats"])
         neither = await Model("How many cars are there?", "cars").plan(asked, SMALL)
-        assert neither == Plan(kind="count", question=asked, targets=["Katzen"])
+        assert neither == Plan(
+            kind="count", question="How many cat (Katzen) are there?", targets=["cat (Katzen)"]
+        )
+
+    @pytest.mark.parametrize(
+        ("asked", "meant"),
+        [
+            ("Welche Farbe hat der Briefkasten?", "What color is the mailbox (Briefkasten)?"),
+            ("女人手里拿着什么？", "What is the woman (女人) holding?"),
+        ],
+    )
+    async def test_a_common_question_is_looked_up_where_translation_fails(self, asked, meant):
+        plan = await Model("Hello.").plan(asked, SMALL)
+        assert (plan.question, plan.is_untranslated) == (meant, False)
+
+    @pytest.mark.parametrize("asked", ["Wie schwer ist die Baugruppe?", "Wann ist die Miete fällig?"])
+    async def test_any_other_question_stays_as_it_was_asked(self, asked):
+        plan = await Model("Hello.").plan(asked, SMALL)
+        assert (plan.question, plan.is_untranslated) == (asked, True)
 
     @pytest.mark.parametrize("question", ["And the van?", "thanks " * 1000 + "a lot", " "])
     async def test_what_cannot_be_understood_is_searched_for(self, question):

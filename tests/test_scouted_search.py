@@ -1,10 +1,13 @@
 """The search with a scout of the test's own: it proposes, and the model has the last word."""
 
+import io
 from dataclasses import dataclass
 
 import pytest
+from PIL import Image
 
 from situ_agent import Box
+from situ_agent.results import Plan
 from situ_agent.scouts import Proposal
 from tests.support.pictures import CORNER, EIGHT_K, OPTIONS, QUESTION, SPOT, marked
 
@@ -73,3 +76,26 @@ def test_a_scout_that_fails_or_points_outside_the_image_costs_no_answer(make):
     result = make(scouts=[Pointer(None)]).ask(marked(), QUESTION)
     assert result.answer == "blue" and "A scout failed: TypeError" in result.notes[0]
     assert make(scouts=[Pointer([Box(5000, 0, 5100, 90)])]).ask(marked(), QUESTION).answer == "blue"
+
+
+@pytest.mark.parametrize("thing", ["marker", "giraffe"])
+def test_a_question_that_a_small_model_cannot_read_is_unsure(make, server, thing):
+    server.root = SMALL
+    plan = Plan(question=f"Welche Farbe hat {thing}?", targets=[thing], is_untranslated=True)
+    result = make(scouts=[Pointer([SPOT])]).ask(marked(), plan.question, plan=plan)
+    assert result.status == "unsure" and "English" in result.reason
+
+
+def test_an_unchecked_reply_from_the_only_close_up_beats_a_guess_but_is_unsure(make, server):
+    def is_blue(jpeg):
+        return Image.open(io.BytesIO(jpeg)).resize((1, 1)).getpixel((0, 0))[2] > 190
+
+    def script(seen):
+        if not seen.jpegs:
+            return "Refusal"
+        return "Not yet dry paint." if seen.kind == "answer" and is_blue(seen.jpegs[-1]) else None
+
+    server.root, server.script = SMALL, script
+    plan = Plan(question=QUESTION, targets=["marker"])
+    result = make(scouts=[Pointer([SPOT])]).ask(marked(box=SPOT.padded(30)), QUESTION, plan=plan)
+    assert (result.answer, result.status) == ("Not yet dry paint.", "unsure")

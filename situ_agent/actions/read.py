@@ -1,16 +1,17 @@
-from collections.abc import Awaitable, Coroutine, Iterable, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
-from situ_agent.background import all_of
-from situ_agent.errors import NotFound, SituError, Skipped, TimedOut, Unreadable, Unusable
+from situ_agent.actions.zoom import zoom
+from situ_agent.errors import NotFound, Skipped, TimedOut, Unreadable
 from situ_agent.imaging import Box, View
 from situ_agent.perception.action import Verdict, action
 from situ_agent.perception.scene import Scene
-from situ_agent.perception.search import find_each
+from situ_agent.perception.signs import read_signs
 from situ_agent.perception.spatial import place_in_words
 from situ_agent.perception.stating import stated
-from situ_agent.perception.text import pixels_of, read_value, text_index, text_scout, with_hint
+from situ_agent.perception.text import answered, pixels_of, read_value, text_index, text_scout, with_hint
+from situ_agent.perception.tuning import TUNING
 from situ_agent.prompting import prompt
 from situ_agent.scouts import Proposal
 from situ_agent.scouts.indexes import in_scout_thread
@@ -33,7 +34,6 @@ _TEXT_SHARE, _WELL_READ = 0.01, 0.85
 """Text covers more of a page than this. With a smaller share of it legible, missing text proves nothing."""
 _FEW_LINES = 8
 """A card or a ticket has no labels to match, and so little text that the model can be shown it all."""
-_SIGNS = 2
 _SURROUNDINGS = 30, 14
 """In line heights: the width and height of a window around a value."""
 
@@ -62,18 +62,14 @@ async def read(view: View, scene: Scene) -> Sequence[View | Verdict]:
     is_detail = plan.kind == "detail" or plan.is_doubtful
     # A large model may yet find what the scout's words missed. A small one would make something up.
     is_last_resort = scene.family.is_small and is_detail and not scene.question.options
-    if scout and text.is_in_photo and text.is_sparse:
-        if is_last_resort:
-            return await _signs(view, scout, scene)
-        raise Skipped("The image is a photo with little text.")
-
-    proposed = await _scouted(scene.propose(scene.question.text, text=True), scene)
-    proposals = [each for each in proposed if view.shows(each.box)]
+    proposals = await _proposals(view, text, scene)
     if plan.kind == "count":  # A page may state it, as an invoice does a quantity.
         proposals = [each for each in proposals[:1] if _is_labelled(each) and each.text[-1].isdigit()]
     is_copied = text.is_asked_for >= _ABOUT_LOOKS
     is_final = is_last_resort and text.is_page and is_copied
     if not proposals or proposals[0].score < (_LEAST_SCORE if text.is_page and is_detail else _SURE_SCORE):
+        if scout and text.is_in_photo and is_last_resort:
+            return await read_signs(await _close_ups(view, scene), scout, scene)
         if not (is_final and len(text.lines) <= _FEW_LINES):
             raise (NotFound if is_final else Skipped)("No text in the image answers the question.")
         proposals = [_all_of_it(text.lines)]
@@ -82,6 +78,24 @@ async def read(view: View, scene: Scene) -> Sequence[View | Verdict]:
         return [_placed(view, proposals[0], scene)]
     found = await _values(view, _likeliest(proposals), scene, is_copied=is_copied)
     return [_as_best_guess(found[0]), *found[1:]] if is_final else found
+
+
+async def _proposals(view: View, text: _Text, scene: Scene) -> list[Proposal]:
+    """In a street or on a shelf, a line's words say little about where it is, unless it has a label."""
+    if text.is_in_photo and text.is_sparse:
+        return []
+    proposed = await _scouted(scene.propose(scene.question.text, text=True), scene)
+    is_among_things = text.is_in_photo and not text.is_well_read
+    return [each for each in proposed if view.shows(each.box) and (_is_labelled(each) or not is_among_things)]
+
+
+async def _close_ups(view: View, scene: Scene) -> list[View]:
+    if scene.reason_not_to_search():
+        return [view.replace(support=TUNING.sure_support, evidence=(view.bounds,))]
+    try:
+        return [each for each in await zoom(view, scene) if isinstance(each, View)]
+    except NotFound:
+        return []
 
 
 async def _survey(scout: TextScout, scene: Scene) -> _Text:
@@ -170,40 +184,4 @@ async def _values(
     if scene.question.options or not is_copied:
         return [*(with_hint(v, p.text, scene) for v, p in zip(views, proposals, strict=True)), *wider]
     readings = [p if isinstance(p, Reading) else Reading(**vars(p), value=p.text) for p in proposals]
-    return [*await _answered(map(read_value, views, readings, [scene] * len(views))), *wider]
-
-
-async def _signs(whole: View, scout: TextScout, scene: Scene) -> list[Verdict]:
-    """Text in a photo is too small for the index, so it is read where the search finds the thing."""
-    try:
-        (sightings,) = await find_each(scene, whole, (await scene.objects())[:1])
-    except NotFound:
-        sightings = []
-
-    async def read_sign(view: View) -> Verdict:
-        found = await in_scout_thread(lambda: scout.read(pixels_of(scene), view.bounds))
-        text = " ".join(line.text for line in in_reading_order(found) if line.is_legible)
-        reading = Reading(view.bounds, 1.0, text=text, value=text, is_legible=bool(text))
-        return await read_value(view, reading, scene)
-
-    seen = [each for each in sightings if each.is_seen][:_SIGNS]
-    if not seen:
-        raise Skipped("The search saw nothing to read.")
-    return await _answered(read_sign(s.view.replace(support=s.chance, evidence=(s.box,))) for s in seen)
-
-
-async def _answered(readings: Iterable[Awaitable[Verdict]]) -> list[Verdict]:
-    """The answers that came. If the model finds none in these views, the other paths search."""
-
-    async def attempt(reading: Awaitable[Verdict]) -> Verdict | SituError:
-        try:
-            return await reading
-        except (NotFound, Unusable) as error:
-            return error
-
-    outcomes = await all_of(map(attempt, readings))
-    if verdicts := [each for each in outcomes if isinstance(each, Verdict)]:
-        return verdicts
-    if isinstance(outcomes[0], Unreadable):
-        raise outcomes[0]
-    raise Skipped(f"The text that was proposed gave no answer. {outcomes[0]}")
+    return [*await answered(map(read_value, views, readings, [scene] * len(views))), *wider]

@@ -12,6 +12,7 @@ _SPELLINGS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.spli
 _SPELLINGS |= {"grey": "gray", "true": "yes", "false": "no"}
 _ARTICLES = {"a", "an", "the"}
 _FRAMING = _ARTICLES | {"it", "its", "s", "is", "are", "there", "says", "reads", "shows", "colour", "color"}
+_FRAMING |= {"in", "image", "photo", "picture"}
 _CURRENCIES = set("$€£¥")
 _WORD = re.compile(r"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|[^\W_]+(?:[+#-]+(?!\w))?|[$€£¥]")
 

@@ -1,4 +1,4 @@
-"""Boxing every object of a kind in overlapping tiles, and merging what several tiles saw."""
+"""Finding every object of a kind, and merging what was seen twice."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -11,6 +11,7 @@ from situ_agent.perception import geometry
 from situ_agent.perception.scene import Scene
 from situ_agent.perception.tuning import TUNING
 from situ_agent.replies.words import words_of
+from situ_agent.scouts import Proposal
 
 NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _DIGITS = {word: str(number) for number, word in enumerate(NUMBER_WORDS.split())}
@@ -104,6 +105,19 @@ def merged(detections: Sequence[Detection]) -> list[Box]:
         return whole[0][1] if whole else Box.union(each.box for each in group)
 
     return sorted(map(box_of, set(groups.values())), key=lambda box: (box.y1, box.x1))
+
+
+async def confirmed_places(scene: Scene, view: View, target: str, proposals: list[Proposal]) -> list[Box]:
+    """The scouts' best places in which the model sees the target. Those that nearly touch are one."""
+    likely = [each.box for each in proposals if each.score >= proposals[0].score * TUNING.alike]
+    crops = (view.compose([geometry.framed(box, view.bounds, TUNING.tight)], zoom=3) for box in likely)
+    chances = await all_of(scene.probe(crop, target, "probe") for crop in crops)
+    places: list[Box] = []
+    for box in (box for box, chance in zip(likely, chances, strict=True) if chance >= TUNING.seen):
+        reach = box.padded(round(view.bounds.long_side * TUNING.touching))
+        touched = [each for each in places if each.overlap(reach)]
+        places = [*(each for each in places if each not in touched), Box.union([box, *touched])]
+    return sorted(places, key=lambda box: (box.y1, box.x1))
 
 
 def as_digits(reply: str) -> str:

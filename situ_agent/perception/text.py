@@ -1,9 +1,12 @@
 """Asking the model about text that a scout has read, and checking its answer against that text."""
 
+from collections.abc import Awaitable, Iterable
 from dataclasses import replace
 from itertools import takewhile
 from typing import TYPE_CHECKING, cast
 
+from situ_agent.background import all_of
+from situ_agent.errors import NotFound, SituError, Skipped, Unreadable, Unusable
 from situ_agent.imaging import Renderer, View
 from situ_agent.models import Request
 from situ_agent.perception.action import Verdict
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
     from situ_agent.scouts.text.index import TextIndex
 
 _HINT_CHARS = 400
-_UNBACKED = 0.5
+UNBACKED = 0.5
 """The share of its support that an answer keeps if it is not in the text that was read."""
 
 
@@ -67,7 +70,7 @@ async def read_value(view: View, reading: Reading, scene: Scene) -> Verdict:
     if not scene.family.is_small:  # It reads better than OCR, and may have worked the answer out.
         return Verdict(view=view, samples=[first, *others])
     return Verdict(
-        view=view.replace(support=(view.support or 0.0) * _UNBACKED),
+        view=view.replace(support=(view.support or 0.0) * UNBACKED),
         samples=[first, *others],
         doubt=f"The model's answer is not in the text that OCR read there: {quoted(reading.value[:80])}.",
     )
@@ -105,3 +108,20 @@ def reader_for(scene: Scene) -> Reader:
         measure=answer_entropy,
         is_small=scene.family.is_small,
     )
+
+
+async def answered(readings: Iterable[Awaitable[Verdict]]) -> list[Verdict]:
+    """The answers that came. If the model finds none in these views, the other paths search."""
+
+    async def attempt(reading: Awaitable[Verdict]) -> Verdict | SituError:
+        try:
+            return await reading
+        except (NotFound, Unusable) as error:
+            return error
+
+    outcomes = await all_of(map(attempt, readings))
+    if verdicts := [each for each in outcomes if isinstance(each, Verdict)]:
+        return verdicts
+    if isinstance(outcomes[0], Unreadable):
+        raise outcomes[0]
+    raise Skipped(f"The text that was proposed gave no answer. {outcomes[0]}")

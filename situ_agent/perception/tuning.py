@@ -37,8 +37,10 @@ class Tuning:
     this crop, and 25 in the wide one."""
     tightest: Framing = Framing(1.0, 1 / 30)
     """A small model's second look at the best place, which adds about as much as a third proposal."""
+    sign: Framing = Framing(2.2, 1 / 10)
+    """What OCR reads around a place. It holds the whole of most words that the tight crop cuts."""
     group: Framing = Framing(1.3, 1 / 10, most_share=1)
-    """Around all the likely places. SmolVLM counted 3 to 5 of 11 groups in it, and 1 in the overview."""
+    """Around all the likely places, to count by eye. SmolVLM counts better in it than in the overview."""
     close_up_share: float = 1 / 5
     """A tile up to this share of the long side is a close-up: one step down from a scan's tiles."""
 
@@ -60,6 +62,10 @@ class Tuning:
     """A counting tile is this many objects wide, which makes each about two of Qwen's tokens wide."""
     most_counted: int = 20
     """More boxes than this are reported as unsure: one that is missed or doubled makes the count wrong."""
+    alike: float = 0.8
+    """Things of one kind score at least this share of the best one's. Lookalikes score less."""
+    touching: float = 1 / 80
+    """Of the image's long side: the scout's pieces of one thing lie within a cell of each other."""
 
     least_contrast: float = 0.55
     """An answer claims a direction if being told that direction, and not its opposite, adds this much to

@@ -50,7 +50,7 @@ async def load_tagger() -> "Tagger | str":
 async def tagged_plan(turn: Turn, send: Send, tagger: "Tagger") -> Plan:
     """Tag the message, make each of its questions stand alone, and put them into English."""
     clauses = await _in_thread(ClauseReader(turn, tagger.parse).read)
-    translator = Translator(send, partial(_in_thread, tagger.parse), partial(_in_thread, tagger.similarity))
+    translator = Translator(send, tagger, _in_thread)
     translated = await all_of(translator.in_english(clause) for clause in clauses)
     first, *further = (_plan_of(clause, turn) for clause in translated)
     if first.is_doubtful and not further and not turn.must_look:
@@ -76,4 +76,5 @@ def _plan_of(clause: Clause, turn: Turn) -> Plan:
         images=list(clause.images),
         asks_which_image=asks_which_image,
         is_doubtful=clause.is_doubtful or clause.intent == "same",
+        is_untranslated="english" not in clause.flags and clause.intent not in ("chat", "trouble"),
     )

@@ -59,4 +59,5 @@ class Turn:
             images=sorted({number for number in plan.images if 1 <= number <= self.images}),
             asks_which_image=plan.asks_which_image and self.images > 1,
             is_doubtful=plan.is_doubtful,
+            is_untranslated=plan.is_untranslated,
         )

@@ -25,3 +25,5 @@ class Plan(BaseModel):
     """Further questions that were asked in the same turn."""
     is_doubtful: bool = False
     """True where the kind is a guess. The search then runs whatever the kind."""
+    is_untranslated: bool = False
+    """True where a small model, which understands only English, is given another language."""

@@ -13,6 +13,8 @@ from situ_agent.workflow.settings import Settings
 from situ_agent.workflow.subjects import Subject
 
 _KINDS_ANSWERED_BY_ABSENCE = ("presence", "count", "scene")
+_PATHS_IN_ANY_LANGUAGE = ("read", "transcribe")
+"""The text scout matches a question to a page by meaning, so the model need not understand it."""
 
 
 def latest(by_stage: Sequence[Sequence[Candidate]]) -> Sequence[Candidate]:
@@ -33,7 +35,7 @@ def reduce(candidates: list[Candidate], subject: Subject, notes: list[str], sett
     """Raises `SituError` if no path has anything to say."""
     calibration = settings.calibration or default_calibration(settings.model.family.name)
     answered = [c for c in candidates if c.status == "answered"]
-    answered = [c for c in answered if c.samples[0].is_checked] or answered
+    answered = _trusted(answered)
     notes = [*notes, *subject.notes, *_failures(candidates)]
     is_complete = not any(note.startswith(INCOMPLETE_SEARCH) for note in notes)
     is_complete = is_complete and not any(c.status == "failed" for c in candidates)
@@ -71,7 +73,10 @@ def reduce(candidates: list[Candidate], subject: Subject, notes: list[str], sett
         winner,
         *(c for c in unreadable if c.support is not None and c.support >= (winner.support or 0)),
     ]
-    if is_absent:
+    if subject.plan.is_untranslated and winner.path not in _PATHS_IN_ANY_LANGUAGE:
+        result.status = "unsure"
+        result.reason = "This small model may not have understood the question. Ask it in English."
+    elif is_absent:
         thing = " or the ".join(subject.plan.targets)
         missed = f"The {thing} was not seen" if thing else "What the question asks about was not seen"
         result.status = "not_found" if is_complete else "unsure"
@@ -81,6 +86,8 @@ def reduce(candidates: list[Candidate], subject: Subject, notes: list[str], sett
         result.evidence, result.confidence = [], 0.0
     elif doubt := next((c.doubt for c in doubts if c.doubt), None):
         result.status, result.reason = "unsure", doubt
+    elif any(c.samples[0].is_checked for c in answered) and not winner.samples[0].is_checked:
+        result.status, result.reason = "unsure", "The reply from the close-up may not be an answer."
     elif subject.plan.kind in ("presence", "count") and not subject.plan.is_doubtful and not has_seen(winner):
         result.status, result.reason = (
             "unsure",
@@ -90,6 +97,14 @@ def reduce(candidates: list[Candidate], subject: Subject, notes: list[str], sett
         result.status = "unsure"
         result.reason = f"The confidence of {sureness:.2f} is under {settings.min_confidence:g}."
     return result
+
+
+def _trusted(answered: list[Candidate]) -> list[Candidate]:
+    """A reply that may be a refusal loses to any other, unless only such replies saw the thing."""
+    checked = [c for c in answered if c.samples[0].is_checked]
+    if any(map(has_seen, answered)) and not any(map(has_seen, checked)):
+        return answered
+    return checked or answered
 
 
 def _short_answer(winner: Candidate, subject: Subject) -> str:
