@@ -21,8 +21,8 @@ from situ_agent.models.embedded.widening import widen
 from situ_agent.models.families import Family
 from situ_agent.replies.messages import Picture, Reply, Request
 
-_LEAST_CACHE_BYTES = 256 << 20
-"""About 6,500 of SmolVLM-500M's tokens, or 90 one-tile views: a conversation's worth, within 4 GB in all."""
+_LEAST_CACHE_BYTES = 128 << 20
+"""About 3,200 of SmolVLM-500M's tokens, or 45 one-tile views: a conversation's worth, within 4 GB in all."""
 _WEIGHTS_PER_CACHE_BYTE = 16
 """A larger model gets a larger cache: Qwen2.5-VL-7B's 1 GB holds one 8K picture."""
 _KEPT_TILES = 256

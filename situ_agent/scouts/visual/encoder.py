@@ -37,11 +37,15 @@ class Encoder:
         self._tokenizer = Tokenizer.from_file(str(cached_file(name, "tokenizer.json")))
         self._tokenizer.enable_padding(length=config.text_config.max_position_embeddings)
         self._tokenizer.enable_truncation(config.text_config.max_position_embeddings)
-        # Each tower maps the file for itself, so the vision tower lets go of it once converted. The text
-        # tower stays mapped: its vocabulary, half of all weights, takes memory only for the words in use.
-        vision, text = (SiglipModel.from_pretrained(name, config=config) for _ in range(2))
-        self._vision: Any = vision.vision_model.to(self._device, best_dtype(self._device))
-        self._text: Any = text.text_model.to(self._device)
+        # The file is mapped twice, so that one mapping can go once its weights are converted. The other keeps
+        # the vocabulary, half of all weights, which then takes memory only for the words in use.
+        model, mapped = (SiglipModel.from_pretrained(name, config=config) for _ in range(2))
+        dtype, vocabulary = best_dtype(self._device), mapped.text_model.embeddings.token_embedding
+        self._vision: Any = model.vision_model.to(self._device, dtype)
+        self._text: Any = model.text_model
+        del self._text.embeddings.token_embedding
+        self._text.to(self._device, dtype).embeddings.token_embedding = vocabulary.to(self._device)
+        vocabulary.register_forward_hook(lambda _layer, _tokens, vectors: vectors.to(dtype))
         # Several paths, and each stage of a preset, ask with the same words.
         self.encode_words = lru_cache(256)(self._encode_words)
         self._patch: int = config.vision_config.patch_size
