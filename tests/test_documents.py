@@ -14,7 +14,7 @@ from situ_agent.imaging import Box, Photo, Renderer
 from situ_agent.results import Plan
 from situ_agent.scouts import Proposal
 from situ_agent.scouts.text import TextScout
-from situ_agent.scouts.text.lines import Line, legible_share
+from situ_agent.scouts.text.lines import Line, Reading, legible_share
 from situ_agent.scouts.text.settling import settled
 from tests.support.pdfs import pdf
 from tests.test_scouted_search import Pointer
@@ -70,6 +70,8 @@ def ask(server, question, image=None, kind="detail", targets=(), scouts=(SCOUT,)
         ("538.", "538.83", "538.83"),
         ("96093.", "96,093", "96,093"),
         ("1.", "1,780", "1,780"),
+        ("Ana.", "Ana M. Silva", "Ana M. Silva"),
+        ("30 555 0100", "Fax +49 30 555 0100", "+49 30 555 0100"),
         ("12", "123 or 12", "12"),
         ("5.0", "-5.0", "-5.0"),
         ("14 Dec", "14 Dec 2026", "14 Dec 2026"),
@@ -196,6 +198,25 @@ def test_ocr_checks_what_a_small_model_reads_on_a_sign(server, said, status):
     server.root, server.script = SMALL, lambda seen: {"probe": "Yes", "answer": said}.get(seen.kind)
     result = ask(server, "What does the sign say?", photo, targets=["sign"], scouts=[SCOUT, Pointer([sign])])
     assert (result.answer, result.status, result.path, result.evidence) == (said, status, "read", [sign])
+
+
+@real_scout
+@pytest.mark.parametrize(
+    ("preset", "said", "answer"),
+    [("default", "Lima", "Lima"), ("default", "Paris", "Oslo"), ("fast", "Lima", "Oslo")],
+)
+def test_where_the_scout_is_in_doubt_the_whole_page_may_settle_it(server, monkeypatch, preset, said, answer):
+    proposals = [
+        Reading(Box(480, y, 540, y + 25), score, text=city, value=city)
+        for city, score, y in (("Oslo", 0.3, 310), ("Lima", 0.02, 350))
+    ]
+    monkeypatch.setattr("situ_agent.scouts.text.index.TextIndex.propose", lambda self, words: proposals)
+    server.root, server.script = SMALL, lambda seen: "Oslo" if "Oslo" in seen.text else said
+    asked = "What is the city of the packed order?"
+    situ = Situ(VisionModel.connect(server.url), preset=preset, scouts=[SCOUT])
+    result = situ.ask(page(), asked, plan=Plan(question=asked))
+    assert (result.answer, result.status) == (answer, "unsure")
+    assert result.evidence == [each.box for each in proposals if each.value == answer]
 
 
 @real_scout

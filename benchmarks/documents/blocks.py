@@ -81,6 +81,12 @@ class Block:
             line.rest = lines[number + 1 : number + 3]
         return lines
 
+    def _note(self, x: float, y: float, columns: int, most_lines: int) -> None:
+        """Small print between a label and its value, or between the rows of a table."""
+        text = " ".join(self.dice.sample(WORDS["prose"], self.dice.randint(1, 4)))
+        for n, part in enumerate(textwrap.wrap(text, max(columns, 12))[: self.dice.randint(1, most_lines)]):
+            self.put(part, x, y + 1.25 * n)
+
     def _take(self, topic: str, count: int) -> list[Field]:
         free = [each for each in fields_of(topic) if not self.used & set(each.names)]
         taken = self.dice.sample(free, min(count, len(free)))
@@ -118,7 +124,7 @@ class Block:
             [f"{mark} {label}" for mark, label in zip(marks, labels, strict=True)] if numbered else labels
         )
         values = [writer.value(each.kind) for each in fields]
-        if style == "inline" and not colon:
+        if style == "inline" and not colon and dice.random() < 0.5:
             printed = [label + ":" * value[0].isalpha() for label, value in zip(printed, values, strict=True)]
         elif style in ("boxes", "under") and not colon:
             printed = [f"{label}{writer.pick('qualifiers') * (dice.random() < 0.3)}" for label in printed]
@@ -133,9 +139,13 @@ class Block:
         )
         label_width = max(map(self.measure, printed), default=0)
         value_width = max((self.measure(value, size) for value in values), default=0)
-        gap, between = dice.choice([1, 2, 4, 9, 14]) * dice.uniform(0.8, 1.3), dice.uniform(1.5, 7)
+        gap, between = (
+            dice.choice([0.8, 1, 2, 4, 9, 14, 14 if columns > 1 else 45]) * dice.uniform(0.8, 1.3),
+            dice.uniform(1.5, 7),
+        )
         width = max(label_width, value_width) + gap if stacked else label_width + gap + value_width
-        drop = dice.uniform(1.1, 3 if style == "boxes" else 2)
+        has_help = style == "under" and columns == 1 and dice.random() < 0.3
+        drop = dice.uniform(1.1, 3 if style == "boxes" else 2) + 2.6 * has_help
         height = (
             drop + size + dice.uniform(0.2 if style == "boxes" else 0.8, 2) if stacked else self._pitch(2.4)
         )
@@ -148,7 +158,8 @@ class Block:
                 self.put(label, x, y)
                 self.questions.append(Question(writer.question(asked, labels[n]), names=asked.names))
                 continue
-            if style == "inline":
+            # OCR joins a value to a label that stands close before it.
+            if style == "inline" or (style == "beside" and gap < 2 and dice.random() < 0.4):
                 holder = self.put(f"{label} {value}", x, y)
             else:
                 if style == "beside":
@@ -168,6 +179,8 @@ class Block:
                     label_y, value_y = (y, y + drop) if style == "under" else (y + size + 0.3, y)
                     name = self.put(label, x + align * width, label_y, align)
                     holder = self.put(value, x + align * width, value_y, align, size, bold)
+                    if has_help:
+                        self._note(x, y + 1.4, 60, 2)
                 holder.labels = [name]
             holder.context = heading
             self._ask(asked, labels[n], value, holder)
@@ -197,9 +210,13 @@ class Block:
         pitch, padding = self._pitch(2.6), dice.choice([1, 1.5, 3, 6, 10])
         heading_align, number_align = dice.choice([None, None, 0.5, 0]), dice.choice([0, 0.5, 1, 1])
         text_align, wraps = dice.choice([0, 0, 0, 0.5]), dice.random() < 0.2
+        note_lines = dice.choice([0, 0, 0, 0, 1, 2, 3])
+        first_y, pitch = top + 1.2 * wraps + pitch + 0.2, pitch + 1.3 * note_lines
+        has_key_heading = key_at > 0 or dice.random() > 0.2
         x, heads, grid = 0.0, [], []
         for _, label, values in columns:
             parts = label.split(" ", 1) if wraps else [label]
+            parts = parts if has_key_heading or values is not keys else []
             width = max(self.measure(text, bold=True) for text in [*parts, *values])
             width += padding * dice.uniform(0, 1.2) + (dice.uniform(0, 14) if values is keys else 0)
             align = number_align if values[0][-1].isdigit() and values is not keys else text_align
@@ -208,11 +225,15 @@ class Block:
             heads.append(
                 [self.put(p, x + side * width, first + 1.2 * n, side, bold=True) for n, p in enumerate(parts)]
             )
-            ys = [top + 1.2 * wraps + pitch * (n + 1) + 0.2 for n in range(len(keys))]
+            ys = [first_y + pitch * n for n in range(len(keys))]
             grid.append([self.put(v, x + align * width, y, align) for v, y in zip(values, ys, strict=True)])
             x += width + 1
         if dice.random() < 0.6:
-            self.shapes += [(0, y - (pitch - 1) / 2, x, y - (pitch - 1) / 2, False) for y in ys]
+            self.shapes += [(0, y - 0.15, x, y - 0.15, False) for y in ys]
+        notes_span_table = dice.random() < 0.5
+        for key in grid[key_at] if note_lines else ():
+            left, width = (0, x) if notes_span_table else (key.x, max(each.width for each in grid[key_at]))
+            self._note(left, key.y + 1.4, int(1.7 * width), note_lines)
         for row in zip(*grid, strict=True):
             for cell, head in zip(row, heads, strict=True):
                 cell.labels = head + [row[key_at]] * (cell.x > row[key_at].x)
@@ -357,7 +378,7 @@ class Block:
         is_letterhead = topic == "seller" and dice.random() < 0.7
         labels = (
             []
-            if is_letterhead
+            if is_letterhead or (topic == "buyer" and dice.random() < 0.25)
             else [
                 self.put(
                     writer.label(asked)

@@ -3,7 +3,7 @@
     python -m benchmarks.documents.fit
 
 Pages are not drawn: their lines get the faults that OCR makes.
-It takes about ten minutes of one core, and 5 GB of memory.
+It takes about fifteen minutes of one core, and 5 GB of memory.
 """
 
 from collections.abc import Callable, Iterable
@@ -181,7 +181,7 @@ def examples(ranker: Ranker, meanings: Meanings, seeds: range) -> list[tuple[Evi
 
 
 def field_examples(ranker: Ranker, meanings: Meanings) -> list[tuple[Evidence, torch.Tensor]]:
-    """Invoices, asked by the names of fields as `extract` asks."""
+    """Invoices, asked by the names of fields as `extract` asks, and as people do."""
     found = []
     for scan in map(Scan, INVOICE_SEEDS):
         dice = scan.dice
@@ -190,6 +190,8 @@ def field_examples(ranker: Ranker, meanings: Meanings) -> list[tuple[Evidence, t
         for question in dice.sample(shown, min(12, len(shown))) + dice.sample(absent, min(4, len(absent))):
             asked = prompt("extract_field", name=dice.choice(question.names).lower())
             found.append(example(scan, page, Question(asked, holders=question.holders)))
+            if dice.random() < 0.6:
+                found.append(example(scan, page, question))
     return found
 
 

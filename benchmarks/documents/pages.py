@@ -101,6 +101,7 @@ class Page:
         graphs = [(0.9, Block.panel, series, beside)] * (1 if beside else dice.randint(1, 3))
         return [
             some((0.6, Block.controls, True)),
+            some((0.4, Block.title, self.writer.pick("title"))),
             some(
                 (
                     0.9,

@@ -10,9 +10,20 @@ from situ_agent.perception.scene import Scene
 from situ_agent.perception.signs import read_signs
 from situ_agent.perception.spatial import place_in_words
 from situ_agent.perception.stating import stated
-from situ_agent.perception.text import answered, pixels_of, read_value, text_index, text_scout, with_hint
+from situ_agent.perception.text import (
+    NO_CLEAR_MATCH,
+    SURE_SCORE,
+    answered,
+    pixels_of,
+    read_value,
+    text_index,
+    text_scout,
+    with_hint,
+)
 from situ_agent.perception.tuning import TUNING
+from situ_agent.perception.whole_page import read_whole_page
 from situ_agent.prompting import prompt
+from situ_agent.replies.words import words_of
 from situ_agent.scouts import Proposal
 from situ_agent.scouts.indexes import in_scout_thread
 from situ_agent.scouts.text import TextScout
@@ -26,8 +37,6 @@ _COVERED = 0.9
 """Proposals are shown until they hold this share of the scout's belief: often one is enough."""
 _LEAST_SCORE = 0.1
 """Under this, a page lacks the answer more often than the best proposal has it."""
-_SURE_SCORE = 0.35
-"""What it takes where the answer is seldom in the text: off a page, or for a count or a place."""
 _ABOUT_LOOKS, _ABOUT_TEXT = 0.25, 0.6
 """Of the chance that a question asks for text. Few that do are under the first, and few others over both."""
 _TEXT_SHARE, _WELL_READ = 0.01, 0.85
@@ -67,17 +76,19 @@ async def read(view: View, scene: Scene) -> Sequence[View | Verdict]:
         proposals = [each for each in proposals[:1] if _is_labelled(each) and each.text[-1].isdigit()]
     is_copied = text.is_asked_for >= _ABOUT_LOOKS
     is_final = is_last_resort and text.is_page and is_copied
-    if not proposals or proposals[0].score < (_LEAST_SCORE if text.is_page and is_detail else _SURE_SCORE):
+    if not proposals or proposals[0].score < (_LEAST_SCORE if text.is_page and is_detail else SURE_SCORE):
         if scout and text.is_in_photo and is_last_resort:
             return await read_signs(await _close_ups(view, scene), scout, scene)
         if not (is_final and len(text.lines) <= _FEW_LINES):
             raise (NotFound if is_final else Skipped)("No text in the image answers the question.")
         proposals = [_all_of_it(text.lines)]
     scene.report([proposals[0].box])
-    if plan.kind == "where" and not _is_labelled(proposals[0]):
+    if plan.kind == "where" and _is_the_thing_named(proposals[0], scene):
         return [_placed(view, proposals[0], scene)]
     found = await _values(view, _likeliest(proposals), scene, is_copied=is_copied)
-    return [_as_best_guess(found[0]), *found[1:]] if is_final else found
+    is_document = scout is not None and text.is_well_read and not text.is_sparse
+    from_page = await read_whole_page(view, proposals, scene) if is_last_resort and is_document else []
+    return [_as_best_guess(found[0]) if is_final else found[0], *found[1:], *from_page]
 
 
 async def _proposals(view: View, text: _Text, scene: Scene) -> list[Proposal]:
@@ -134,10 +145,10 @@ async def _scouted(work: Coroutine[Any, Any, T], scene: Scene) -> T:
 
 def _as_best_guess(found: View | Verdict) -> View | Verdict:
     """A weak match on a page still beats a small model's search, so it ends the question, as `unsure`."""
-    if isinstance(found, View) or (found.view.support or 0.0) >= _SURE_SCORE:
+    if isinstance(found, View) or (found.view.support or 0.0) >= SURE_SCORE:
         return found
-    doubt = found.doubt or "No text on the page clearly matches the question."
-    return Verdict(view=found.view.replace(support=_SURE_SCORE), samples=found.samples, doubt=doubt)
+    doubt = found.doubt or NO_CLEAR_MATCH
+    return Verdict(view=found.view.replace(support=SURE_SCORE), samples=found.samples, doubt=doubt)
 
 
 def _all_of_it(lines: Iterable[Line]) -> Reading:
@@ -148,6 +159,14 @@ def _all_of_it(lines: Iterable[Line]) -> Reading:
 
 def _is_labelled(proposal: Proposal) -> bool:
     return isinstance(proposal, Reading) and bool(proposal.label)
+
+
+def _is_the_thing_named(proposal: Proposal, scene: Scene) -> bool:
+    """True for the button in "Where is Save?", and false for the city in "Where was she born?"."""
+    if not isinstance(proposal, Reading) or not proposal.label:
+        return True
+    asked = set(words_of(scene.question.text))
+    return len(asked & set(words_of(proposal.value))) > len(asked & set(words_of(proposal.label)))
 
 
 def _likeliest(proposals: list[Proposal]) -> list[Proposal]:

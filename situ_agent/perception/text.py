@@ -26,6 +26,9 @@ from situ_agent.selection import answer_entropy
 if TYPE_CHECKING:
     from situ_agent.scouts.text.index import TextIndex
 
+SURE_SCORE = 0.35
+"""A proposal under this is a guess. Where the answer is seldom in the text, it is not even shown."""
+NO_CLEAR_MATCH = "No text on the page clearly matches the question."
 _HINT_CHARS = 400
 UNBACKED = 0.5
 """The share of its support that an answer keeps if it is not in the text that was read."""

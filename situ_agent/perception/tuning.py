@@ -56,6 +56,11 @@ class Tuning:
     everywhere: float = 2 / 3
     """With this share of a scan's tiles saying yes, no one tile is the place."""
 
+    clear_reading: float = 0.65
+    """Below this score, the text scout's best value is wrong about half the time on real pages."""
+    sure_entropy: float = 0.3
+    """SmolVLM's answers from a whole page are mostly right below this entropy, and mostly wrong above."""
+
     count_tiles: int = 24
     """The most tiles that are counted in: on Qwen, enough for a 12 MP image at its own resolution."""
     objects_a_tile: int = 16

@@ -59,7 +59,7 @@ _DEFAULT = Stage(
     )
 )
 _FAST = (
-    _TEXT,
+    replace(_TEXT, effort=Effort(is_thorough=False)),
     Stage((actions.overview, *_SEARCHES), Effort(is_thorough=False, proposals=1, beam=()), enough=0.4),
     Stage(_SEARCHES, Effort(beam=(1,)), enough=0.3),
     Stage(_SEARCHES, Effort(beam=(3, 1, 1, 1, 1, 1))),

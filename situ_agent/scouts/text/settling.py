@@ -6,12 +6,14 @@ _TOKEN = re.compile(r"(?:(?<!\w)[-+−])?[A-Za-z0-9]+(?:[-.,:/'][A-Za-z0-9]+)*|[
 """A number or a code with its marks, a word, or one character of a script other than Latin."""
 _MARK = re.compile(r"(?:(?<=\d)[.,]|(?<!\w)-)(?=\d)")
 _FURTHER_GROUPS = re.compile(r"(?:,? \d[\dA-Z]*)+$")
+_INITIAL_AND_SURNAME = re.compile(r"(?<=[a-z]) (?:[A-Z]\. )+[A-Z][a-z]+$")
+_COUNTRY_CODE = re.compile(r"\+\d{1,3} $")
 
 
 def settled(answer: str, text: str) -> str | None:
     """The answer with its numbers as the text has them, or None if the text does not hold it.
 
-    Only a number or a code is ever changed, and only by putting back what was left out. So a word that
+    Only a number, a code or a name is changed, and only by putting back what was left out. So a word that
     OCR misread, as it does in a script that it lacks, never replaces the model's own.
 
     Example:
@@ -33,9 +35,11 @@ def settled(answer: str, text: str) -> str | None:
         if not _marks_agree(answer, span):
             continue
         if seen == wanted:
-            # A date or an account number may be cut at a space.
+            # A date or an account number may be cut at a space, and a name at an initial.
             rest = _FURTHER_GROUPS.match(text, token.end()) if token is not start else None
-            return _with_signs(span + (rest[0] if rest else ""), answer, text)
+            rest = rest or _INITIAL_AND_SURNAME.match(text, token.end())
+            code = _COUNTRY_CODE.search(text, 0, start.start()) if span[0].isdigit() else None
+            return _with_signs((code[0] if code else "") + span + (rest[0] if rest else ""), answer, text)
         if seen.startswith(wanted) and (token[0].isupper() or any(map(str.isdigit, token[0]))):
             cut_short = cut_short or _with_signs(span, answer, text)
     return cut_short or (answer.rstrip(".") if wanted in _bare(text) and _marks_agree(answer, text) else None)
