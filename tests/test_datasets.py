@@ -322,6 +322,20 @@ def test_neighbouring_columns_keep_their_meaning(tmp_path, columns, answers, ima
     assert ([case.answer, *case.accept], [image.name for image in case.images]) == (answers, images)
 
 
-def test_letters_that_a_question_speaks_of_are_not_its_options(tmp_path):
-    case = only_case(tmp_path / "a.jsonl", question="Is panel (A) or (B) brighter?", answer="B")
-    assert (case.question, case.options, case.answer) == ("Is panel (A) or (B) brighter?", (), "B")
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Is panel (A) or (B) brighter?",
+        "There are two panels: (A) is the control, (B) is treated. Which is brighter?",
+        "Which is it? (A) red or (B) blue?",
+    ],
+)
+def test_letters_that_a_question_speaks_of_are_not_its_options(tmp_path, question):
+    case = only_case(tmp_path / "a.jsonl", question=question, answer="B", num_distractors=3)
+    assert (case.question, case.options, case.answer) == (question, (), "B")
+
+
+def test_lettered_statements_stay_in_a_question_whose_options_are_in_a_column(tmp_path):
+    question = "Statements:\nA. The car is red\nand small.\nB. It rains.\nWhich hold?"
+    case = only_case(tmp_path / "a.jsonl", question=question, options=["Only A", "Both"], answer="Both")
+    assert (case.question, case.options, case.answer) == (question, ("Only A", "Both"), "Both")

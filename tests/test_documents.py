@@ -189,7 +189,8 @@ def test_a_card_has_no_labels_and_may_be_blurred(server):
 
 @real_scout
 @pytest.mark.parametrize(
-    ("said", "status"), [("Harbour 12.", "answered"), ("Harbour 17.", "unsure"), ("Museum.", "unsure")]
+    ("said", "status"),
+    [("Harbour 12.", "answered"), ("Harbour 17.", "unsure"), ("2.", "unsure"), ("Museum.", "unsure")],
 )
 def test_ocr_checks_what_a_small_model_reads_on_a_sign(server, said, status):
     photo, sign = Image.open("examples/wine.jpg"), Box(300, 300, 560, 380)
@@ -203,7 +204,12 @@ def test_ocr_checks_what_a_small_model_reads_on_a_sign(server, said, status):
 @real_scout
 @pytest.mark.parametrize(
     ("preset", "said", "answer"),
-    [("default", "Lima", "Lima"), ("default", "Paris", "Oslo"), ("fast", "Lima", "Oslo")],
+    [
+        ("default", "Lima", "Lima"),
+        ("default", "Paris", "Oslo"),
+        ("default", "Ma", "Oslo"),
+        ("fast", "Lima", "Oslo"),
+    ],
 )
 def test_where_the_scout_is_in_doubt_the_whole_page_may_settle_it(server, monkeypatch, preset, said, answer):
     proposals = [

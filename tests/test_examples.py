@@ -82,6 +82,8 @@ def test_a_pages_python_runs_from_top_to_bottom(services, server, page, tmp_path
     )
     (tmp_path / "manual.pdf").write_bytes(pdf(*["Preface"] * 36, "The maximum load is 5 kg."))
     (tmp_path / "invoice.png").write_bytes(marked())
+    if page.name == "documents.md":
+        server.script = lambda seen: {"probe": "Yes", "answer": "84.10"}.get(seen.kind)
     monkeypatch.chdir(tmp_path)
     source = "\n".join(blocks(page, "python"))
     for address, ours in services.items():

@@ -126,7 +126,8 @@ def test_two_tool_calls_that_pause_each_resume_their_own_question(make):
     graph = around(ToolNode([make().as_tool(Path([confirm, "zoom"]))]), InMemorySaver())
     asked = {"role": "user", "content": [{"type": "image", "url": PAIR}]}
     output = graph.invoke({"messages": [asked, AIMessage("", tool_calls=calls)]}, THREAD)
-    for _ in range(4):
+    # LangGraph numbers a node's subgraphs as they start, so calls that swap places pause once more.
+    for _ in range(12):
         if paused := output.get("__interrupt__"):
             output = graph.invoke(Command(resume={each.id: "yes" for each in paused}), THREAD)
     assert [(m.tool_call_id, m.artifact["answer"]) for m in output["messages"][2:]] == [

@@ -132,6 +132,8 @@ COLOURS = ["red", "dark red", "a blue one", "green"]
         ("\\boxed{C}", 2),
         ("The answer is $\\boxed{\\text{C}}$.", 2),
         ("It is not \\boxed{A}", None),
+        ("It looks blue.\n\n\\[ \\boxed{C} \\]", 2),
+        ("\\frac{A}{2}", None),
         ("不是\\boxed{A}", None),
         ("At first I had \\boxed{A}, but it is B.", None),
         ("Option \\textbf{A} is wrong.", None),

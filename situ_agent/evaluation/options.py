@@ -12,8 +12,9 @@ from situ_agent.evaluation.cells import as_text, first, label, unpacked
 _LIST_COLUMNS = ("options", "choices", "answer_choices", "multi_choice_options", "candidates")
 _LABEL = re.compile(r"(?:(?:options?|choices?|opt?|answer(?=[_ ][a-z]))[_ ]?)?\(?([a-z]|\d\d?)[).:]?", re.I)
 _LETTERED = re.compile(r"\s*(?:\(([A-Za-z])\)|([A-Za-z])[).:](?=\s))(.*)", re.DOTALL)
-_HOLDS_OPTIONS = re.compile(r"(?:^|_)(?:option|choice|alternative|candidate|distractor)s?(?:$|_)")
-_FIRST_OPTION_IN_LINE = re.compile(r"(?<=[?？:：.]) (?=\(A\)|A[).] )")
+_HOLDS_OPTIONS = re.compile(r"(?:^|_)(?:option|choice)s?(?:$|_)|^(?:alternative|distractor)(?:s|_?\w)$")
+_FIRST_OPTION_IN_LINE = re.compile(r"(?<=[?？:：]) (?=\(A\)|A[).] )")
+_GOES_ON = re.compile(r"[?？]|\. \w")
 _BEFORE_LETTER = re.compile(r"[,;]? (?=\([A-Z]\)|[A-Z][).] )")
 
 
@@ -147,9 +148,12 @@ def _listed_in(question: str) -> tuple[str, Options]:
 
 
 def _split_line(line: str) -> list[str]:
-    """A list starts after the end of a sentence, which tells it from "Is (A) or (B) larger?"."""
+    """Only a list that follows the question and ends the line: not "Is (A) or (B) larger?"."""
     *before, listing = _FIRST_OPTION_IN_LINE.split(line, maxsplit=1)
-    return [*before, *_BEFORE_LETTER.split(listing)] if _LETTERED.fullmatch(listing) else [line]
+    items = _BEFORE_LETTER.split(listing)
+    last = _LETTERED.fullmatch(items[-1])
+    is_list = last and _LETTERED.fullmatch(listing) and not _GOES_ON.search(last[3])
+    return [*before, *items] if is_list else [line]
 
 
 def question_and_options(row: Row, question: str) -> tuple[str, Options]:
@@ -157,9 +161,12 @@ def question_and_options(row: Row, question: str) -> tuple[str, Options]:
     options = _in_columns(row)
     if not options.texts:
         return _listed_in(question)
-    bare, listed = _listed_in(question)
-    if set(listed.texts).isdisjoint(options.texts):  # Any lettered lines are statements, and no options.
+    try:
+        bare, listed = _listed_in(question)
+    except InputError:
         return question, options
-    if listed.by_label != options.by_label:
-        raise InputError("The question lists other options than the columns do, or in another order.")
-    return bare, options
+    same = {name: found for name, text in listed.by_label.items() if (found := _alike(text, options.texts))}
+    if not same.items() <= options.by_label.items():
+        raise InputError("The question lists the options in another order than the columns do.")
+    # Other lettered lines, such as statements to judge, are part of the question.
+    return bare if same == options.by_label else question, options

@@ -14,7 +14,6 @@ from situ_agent.replies.words import words_of
 from situ_agent.scouts.indexes import in_scout_thread
 from situ_agent.scouts.text import TextScout
 from situ_agent.scouts.text.lines import in_reading_order
-from situ_agent.scouts.text.settling import settled
 
 _SAME_WORD = 0.8
 """Of a word's letters. OCR often misses one on a sign that is slanted or partly hidden."""
@@ -52,8 +51,6 @@ async def _checked(view: View, text: str, scene: Scene) -> Verdict:
 def _is_in(said: str, text: str) -> bool:
     """A number must be there exactly."""
     seen, words = words_of(text), words_of(said)
-    if (exact := settled(said, text)) and words_of(exact) == words:
-        return True
     return bool(words) and all(
         word in seen or (word.isalpha() and get_close_matches(word, seen, 1, _SAME_WORD)) for word in words
     )

@@ -9,7 +9,7 @@ from situ_agent.perception.answering import answer
 from situ_agent.perception.scene import Scene
 from situ_agent.perception.text import NO_CLEAR_MATCH, SURE_SCORE
 from situ_agent.perception.tuning import TUNING
-from situ_agent.replies.words import words_of
+from situ_agent.replies.words import holds, words_of
 from situ_agent.scouts import Proposal
 from situ_agent.scouts.text.lines import Reading
 from situ_agent.scouts.text.settling import settled
@@ -27,7 +27,8 @@ async def read_whole_page(page: View, proposals: Sequence[Proposal], scene: Scen
     if is_echo or sample.uncertainty > TUNING.sure_entropy:
         return []
     for each in proposals:
-        if isinstance(each, Reading) and (value := settled(sample.answer, each.value)):
+        text = each.value if isinstance(each, Reading) else ""
+        if (value := settled(sample.answer, text)) and holds(text, value):
             support = min(TUNING.second_best_support + each.score, TUNING.sure_support)
             checked = sample.model_copy(update={"answer": value, "is_checked": True})
             doubt = None if each.score >= SURE_SCORE else NO_CLEAR_MATCH

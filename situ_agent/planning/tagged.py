@@ -54,7 +54,8 @@ async def tagged_plan(turn: Turn, send: Send, tagger: "Tagger") -> Plan:
     translated = await all_of(translator.in_english(clause) for clause in clauses)
     first, *further = (_plan_of(clause, turn) for clause in translated)
     if first.is_doubtful and not further and not turn.must_look:
-        return first.model_copy(update={"question": turn.question})
+        as_asked = {"question": turn.question, "is_untranslated": "english" not in clauses[0].flags}
+        return first.model_copy(update=as_asked)
     return first.model_copy(update={"also": further})
 
 

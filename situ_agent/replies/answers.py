@@ -25,7 +25,9 @@ _LEADING_LETTER = re.compile(
     r"(?:\\boxed\{|[\s*`$(（\[\"'])*+([A-Za-z])(?:[\s*`$)）\]}\"'.。:]*+$|\**+(?:[)）\]:、,\n]|\.(?!\w)| - ))"
 )
 _BRACED_LETTER = re.compile(r"\{([A-Z])\}")
-_ONE_WORD = re.compile(r"[!-~，]+")
+_BOX_ALONE = re.compile(r"[ $*\\\[(]*?\\boxed\{(?:\\text(?:bf)?\{)?[A-Z]\}[ }$*.\\\])]*+")
+_ONE_WORD = re.compile(r"[!-\[\]-~，]+")
+"""No space and no LaTeX command, so nothing in it can rule a letter out."""
 _MARKED_UP = re.compile(r"\*\*([^*]+)\*\*\.?|\$*\\boxed\{(?:\\text\{([^{}]+)\}|([^{}]+))\}\$*\.?")
 
 
@@ -113,7 +115,8 @@ def find_choice(text: str, options: Sequence[str]) -> tuple[int, Span] | None:
         index = LETTERS.index(letter[1].upper())
         if index < len(options) and _plain(text[letter.end() :]) in ("", _plain(options[index])):
             return index, letter.span(1)
-    braced = list(_BRACED_LETTER.finditer(text, start)) if _ONE_WORD.fullmatch(said) else []
+    is_bare = _ONE_WORD.fullmatch(said) or _BOX_ALONE.fullmatch(said.rpartition("\n")[2])
+    braced = list(_BRACED_LETTER.finditer(text, start)) if is_bare else []
     if len(braced) == 1 and (index := LETTERS.index(braced[0][1])) < len(options):
         return index, braced[0].span(1)
     return None

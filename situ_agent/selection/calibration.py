@@ -1,7 +1,6 @@
 """The weights of the `evidence` selector and of confidence, as data that `situ calibrate` can fit."""
 
 import os
-from functools import cache
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -9,8 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from situ_agent.errors import InputError
 
 FORMAT = 1
-_SHIPPED = Path(__file__).with_name("fitted")
-"""Holds `<family>.json` for each family that has been fitted."""
 _LARGEST_FILE_BYTES = 1 << 16
 
 
@@ -96,9 +93,10 @@ class _Header(BaseModel):
 
 
 PRIOR = Calibration()
+# Read on import, since a question runs on an event loop that must not block.
+_FITTED = {file.stem: Calibration.read(file) for file in Path(__file__).with_name("fitted").glob("*.json")}
 
 
-@cache
 def default_calibration(family_name: str) -> Calibration:
     """The calibration that is used where `Situ` is given none.
 
@@ -108,5 +106,4 @@ def default_calibration(family_name: str) -> Calibration:
     Returns:
         The fit that ships for that family, or else the prior.
     """
-    shipped = {file.stem: file for file in _SHIPPED.glob("*.json")}
-    return Calibration.read(shipped[family_name]) if family_name in shipped else PRIOR
+    return _FITTED.get(family_name, PRIOR)
