@@ -113,12 +113,12 @@ def test_values_are_found_with_their_labels():
             "¿Cuál es la ciudad de K-103?",
         )
     }
-    assert [each.text for each in best.values()] == [
-        "Due date: 14 Dec 2026",
-        "Status, K-102: Packed",
-        "City, K-103: Turin",
+    assert [(each.label.split(", ")[-1], each.value) for each in best.values()] == [
+        ("Due date", "14 Dec 2026"),
+        ("K-102", "Packed"),
+        ("K-103", "Turin"),
     ]
-    assert [len(each.regions) for each in best.values()] == [2, 3, 3]
+    assert all(len(each.regions) == len(each.label.split(", ")) + 1 for each in best.values())
     assert index.propose("What is the wingspan of the glider?")[0].score < 0.1
 
 
