@@ -1,8 +1,8 @@
 """What each part of `default` earns, from stored runs and with no model call.
 
 situ eval cases.jsonl --out runs/default
-situ eval cases.jsonl --no-scouts --out runs/no-scouts
-python -m benchmarks.ablation runs/default --against "without scouts" runs/no-scouts
+situ eval cases.jsonl --preset plain --out runs/plain
+python -m benchmarks.ablation runs/default --against "the plain model" runs/plain
 """
 
 import argparse
@@ -40,7 +40,6 @@ def variants_of(records: list[Record], paths: list[str], calibration: Calibratio
             records, partial(by_evidence, calibration=without)
         )
     variants["selector of the paper: entropy alone"] = scores_with(records, SELECTORS["mean_entropy"])
-    variants["`direct` alone"] = scores_with(records, evidence, ["direct"])
     return variants
 
 

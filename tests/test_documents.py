@@ -71,6 +71,7 @@ def ask(server, question, image=None, kind="detail", targets=(), scouts=(SCOUT,)
         ("96093.", "96,093", "96,093"),
         ("1.", "1,780", "1,780"),
         ("Ana.", "Ana M. Silva", "Ana M. Silva"),
+        ("Lima", "Lima is the capital", "Lima"),
         ("30 555 0100", "Fax +49 30 555 0100", "+49 30 555 0100"),
         ("12", "123 or 12", "12"),
         ("5.0", "-5.0", "-5.0"),

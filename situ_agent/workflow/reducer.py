@@ -13,8 +13,6 @@ from situ_agent.workflow.settings import Settings
 from situ_agent.workflow.subjects import Subject
 
 _KINDS_ANSWERED_BY_ABSENCE = ("presence", "count", "scene")
-_PATHS_IN_ANY_LANGUAGE = ("read", "transcribe")
-"""The text scout matches a question to a page by meaning, so the model need not understand it."""
 
 
 def latest(by_stage: Sequence[Sequence[Candidate]]) -> Sequence[Candidate]:
@@ -73,7 +71,7 @@ def reduce(candidates: list[Candidate], subject: Subject, notes: list[str], sett
         winner,
         *(c for c in unreadable if c.support is not None and c.support >= (winner.support or 0)),
     ]
-    if subject.plan.is_untranslated and winner.path not in _PATHS_IN_ANY_LANGUAGE:
+    if subject.plan.is_untranslated and not _holds_in_any_language(winner):
         result.status = "unsure"
         result.reason = "This small model may not have understood the question. Ask it in English."
     elif is_absent:
@@ -105,6 +103,12 @@ def _trusted(answered: list[Candidate]) -> list[Candidate]:
     if any(map(has_seen, answered)) and not any(map(has_seen, checked)):
         return answered
     return checked or answered
+
+
+def _holds_in_any_language(winner: Candidate) -> bool:
+    """The text scout matches a question to a page by meaning, so the model need not understand it."""
+    is_clear = winner.support is None or winner.support >= TUNING.clear_reading
+    return winner.path == "transcribe" or (winner.path == "read" and is_clear)
 
 
 def _short_answer(winner: Candidate, subject: Subject) -> str:

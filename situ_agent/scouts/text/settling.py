@@ -6,7 +6,7 @@ _TOKEN = re.compile(r"(?:(?<!\w)[-+−])?[A-Za-z0-9]+(?:[-.,:/'][A-Za-z0-9]+)*|[
 """A number or a code with its marks, a word, or one character of a script other than Latin."""
 _MARK = re.compile(r"(?:(?<=\d)[.,]|(?<!\w)-)(?=\d)")
 _FURTHER_GROUPS = re.compile(r"(?:,? \d[\dA-Z]*)+$")
-_INITIAL_AND_SURNAME = re.compile(r"(?<=[a-z]) (?:[A-Z]\. )+[A-Z][a-z]+$")
+_REST_OF_NAME = re.compile(r"(?<=[a-z])(?: [A-Z][a-z.]+){1,3}$")
 _COUNTRY_CODE = re.compile(r"\+\d{1,3} $")
 
 
@@ -35,9 +35,9 @@ def settled(answer: str, text: str) -> str | None:
         if not _marks_agree(answer, span):
             continue
         if seen == wanted:
-            # A date or an account number may be cut at a space, and a name at an initial.
+            # A date, an account number or a name may be cut at a space.
             rest = _FURTHER_GROUPS.match(text, token.end()) if token is not start else None
-            rest = rest or _INITIAL_AND_SURNAME.match(text, token.end())
+            rest = rest or (_REST_OF_NAME.match(text, token.end()) if first == 0 else None)
             code = _COUNTRY_CODE.search(text, 0, start.start()) if span[0].isdigit() else None
             return _with_signs((code[0] if code else "") + span + (rest[0] if rest else ""), answer, text)
         if seen.startswith(wanted) and (token[0].isupper() or any(map(str.isdigit, token[0]))):
