@@ -8,7 +8,7 @@ from situ_agent.perception import geometry
 from situ_agent.perception.action import Verdict
 from situ_agent.perception.answering import answer
 from situ_agent.perception.scene import Scene
-from situ_agent.perception.text import UNBACKED, answered, pixels_of
+from situ_agent.perception.text import answered, pixels_of, unbacked
 from situ_agent.perception.tuning import TUNING
 from situ_agent.replies.words import words_of
 from situ_agent.scouts.indexes import in_scout_thread
@@ -44,8 +44,7 @@ async def _checked(view: View, text: str, scene: Scene) -> Verdict:
     first, *others = samples = await answer(view, scene)
     if _is_in(first.answer, text):
         return Verdict(view=view, samples=[first.model_copy(update={"is_checked": True}), *others])
-    doubt = "The text is hard to read: OCR did not see the model's answer there."
-    return Verdict(view=view.replace(support=(view.support or 0.0) * UNBACKED), samples=samples, doubt=doubt)
+    return unbacked(view, samples, "The text is hard to read: OCR did not see the model's answer there.")
 
 
 def _is_in(said: str, text: str) -> bool:

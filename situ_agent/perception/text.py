@@ -30,7 +30,7 @@ SURE_SCORE = 0.35
 """A proposal under this is a guess. Where the answer is seldom in the text, it is not even shown."""
 NO_CLEAR_MATCH = "No text on the page clearly matches the question."
 _HINT_CHARS = 400
-UNBACKED = 0.5
+_UNBACKED = 0.5
 """The share of its support that an answer keeps if it is not in the text that was read."""
 
 
@@ -72,11 +72,13 @@ async def read_value(view: View, reading: Reading, scene: Scene) -> Verdict:
         return Verdict(view=view, samples=[first.model_copy(update={"answer": whole}), *others])
     if not scene.family.is_small:  # It reads better than OCR, and may have worked the answer out.
         return Verdict(view=view, samples=[first, *others])
-    return Verdict(
-        view=view.replace(support=(view.support or 0.0) * UNBACKED),
-        samples=[first, *others],
-        doubt=f"The model's answer is not in the text that OCR read there: {quoted(reading.value[:80])}.",
-    )
+    doubt = f"The model's answer is not in the text that OCR read there: {quoted(reading.value[:80])}."
+    return unbacked(view, [first, *others], doubt)
+
+
+def unbacked(view: View, samples: list[Sample], doubt: str) -> Verdict:
+    """A small model's answer that OCR did not see."""
+    return Verdict(view=view.replace(support=(view.support or 0.0) * _UNBACKED), samples=samples, doubt=doubt)
 
 
 async def _small_models_answer(view: View, reading: Reading, scene: Scene) -> Sample:

@@ -39,6 +39,10 @@ class Clause:
     """What an earlier question was answered with."""
 
     @property
+    def needs_translation(self) -> bool:
+        return "english" not in self.flags and self.intent not in ("chat", "trouble")
+
+    @property
     def targets(self) -> list[str]:
         if self.intent in ("chat", "scene", "trouble"):
             return []

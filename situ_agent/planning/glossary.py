@@ -1,18 +1,18 @@
 """English for a question that a small model could not translate, looked up by meaning in two short lists."""
 
-import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from situ_agent.prompting import prompt
+from situ_agent.replies.words import opening_name
 
 _SAME_THING = 0.6
 """The least cosine between a name and its English word. Most matches below it are of another thing."""
 _CLEAR_LEAD = 0.13
 """How far the nearest question must lead the next. Those that ask something unlisted lead by under 0.1."""
-_WORDS_OF_A_NAME, _CHARACTERS_OF_A_NAME = 3, 6
+_CHARACTERS_OF_A_NAME = 6
 _NOUN_COMES_LAST = re.compile(r"[\u0900-\u097f\u3040-\ud7af]")
 """Hindi, Japanese, Chinese and Korean put a thing's surroundings before it."""
 
@@ -22,7 +22,7 @@ def glossed(thing: str) -> str:
     if not thing:
         return ""
     names = [name.strip() for name in re.split("[,\n]", prompt("glossary_things"))]
-    for words in (_name_in(thing), thing):
+    for words in dict.fromkeys((_name_in(thing), thing)):
         name, cosine, _ = _nearest(words, names)
         if cosine >= _SAME_THING:
             return f"{name} ({thing})"
@@ -41,8 +41,7 @@ def _name_in(phrase: str) -> str:
     """The half of a long phrase that names the thing, and not what it stands beside."""
     if _NOUN_COMES_LAST.search(phrase):
         return phrase[-max(len(phrase) // 2, _CHARACTERS_OF_A_NAME) :]
-    words = phrase.split()
-    return phrase if len(words) <= _WORDS_OF_A_NAME else " ".join(words[: math.ceil(len(words) / 2)])
+    return opening_name(phrase)
 
 
 def _nearest(text: str, others: Sequence[str]) -> tuple[str, float, float]:

@@ -77,5 +77,5 @@ def _plan_of(clause: Clause, turn: Turn) -> Plan:
         images=list(clause.images),
         asks_which_image=asks_which_image,
         is_doubtful=clause.is_doubtful or clause.intent == "same",
-        is_untranslated="english" not in clause.flags and clause.intent not in ("chat", "trouble"),
+        is_untranslated=clause.needs_translation,
     )

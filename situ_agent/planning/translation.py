@@ -32,7 +32,7 @@ class Translator:
 
     async def in_english(self, clause: Clause) -> Clause:
         """As much of the clause as can be translated well: all of it, only its things, or nothing."""
-        if "english" in clause.flags or clause.intent in ("chat", "trouble"):
+        if not clause.needs_translation:
             return clause
         text = await self._translated(clause.text, "translate_questions")
         if text and clause.is_thing_implied:

@@ -1,6 +1,7 @@
 """Comparing texts word by word, whatever their case, spacing and punctuation."""
 
 import json
+import math
 import re
 import unicodedata
 
@@ -8,6 +9,7 @@ import unicodedata
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"(?:(?<!\w)-)?\d+(?:[.,:/]\d+)*|[{_UNSPACED}$€£¥%]|[^\W\d_{_UNSPACED}]+")
 """A whole number such as -1,411.82, a currency or percent sign, or a word."""
+_WORDS_OF_A_NAME = 3
 
 
 def words_of(text: str) -> list[str]:
@@ -24,3 +26,9 @@ def holds(text: str, value: str) -> bool:
 def quoted(text: str) -> str:
     """The text on one line and in quotes, so that in a prompt it cannot pass for the prompt's own words."""
     return json.dumps(text, ensure_ascii=False)
+
+
+def opening_name(phrase: str) -> str:
+    """The first half of a long phrase, which names the thing before its surroundings. A short one whole."""
+    words = phrase.split()
+    return phrase if len(words) <= _WORDS_OF_A_NAME else " ".join(words[: math.ceil(len(words) / 2)])

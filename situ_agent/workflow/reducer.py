@@ -32,8 +32,7 @@ def has_seen(candidate: Candidate) -> bool:
 def reduce(candidates: list[Candidate], subject: Subject, notes: list[str], settings: Settings) -> Result:
     """Raises `SituError` if no path has anything to say."""
     calibration = settings.calibration or default_calibration(settings.model.family.name)
-    answered = [c for c in candidates if c.status == "answered"]
-    answered = _trusted(answered)
+    answered = _trusted([c for c in candidates if c.status == "answered"])
     notes = [*notes, *subject.notes, *_failures(candidates)]
     is_complete = not any(note.startswith(INCOMPLETE_SEARCH) for note in notes)
     is_complete = is_complete and not any(c.status == "failed" for c in candidates)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from situ_agent.imaging import Box, Size
+from situ_agent.replies.words import opening_name
 from situ_agent.scouts.base import Proposal
 
 _PROPOSALS = 8
@@ -17,8 +18,8 @@ _EXTENT = 0.3
 From 0.25 to 0.35, the boxes overlap the labelled ones best."""
 _CLEARANCE = 5
 """Cells around a peak that hold no other proposal: one close-up shows them all."""
-_WORDS_OF_A_NAME, _NEARBY = 3, 3
-"""A longer phrase also names the thing's surroundings, which may match this many cells away. That puts
+_NEARBY = 3
+"""A long phrase also names the thing's surroundings, which may match this many cells away. That puts
 the thing in the first tight crop for 50 of 71 questions, and not 42."""
 _EVEN_MATCH, _MATCH_SPREAD = 0.08, 0.015
 """The logistic curve from a match to a score. A thing that is there peaks at 0.09 to 0.13 (quartiles),
@@ -57,11 +58,11 @@ class FeatureMap:
         "The suitcase on the bicycle" matches the bicycle best. A long phrase names the thing first, so its
         first half must match at the cell, and the whole need only match nearby.
         """
-        vectors, parts = self._vectors.astype(np.float32), words.split()
+        vectors, name = self._vectors.astype(np.float32), opening_name(words)
         whole = vectors @ self._encode_words(words)
-        if len(parts) <= _WORDS_OF_A_NAME or words.endswith("?"):
+        if name == words or words.endswith("?"):
             return whole
-        opening = vectors @ self._encode_words(" ".join(parts[: math.ceil(len(parts) / 2)]))
+        opening = vectors @ self._encode_words(name)
         around = sliding_window_view(np.pad(whole, _NEARBY, mode="edge"), (2 * _NEARBY + 1,) * 2)
         heat: NDArray[np.float32] = (opening + around.max(axis=(2, 3))) / 2
         return heat
